@@ -1,0 +1,1 @@
+"""Kernelscope: is a parallel image filter right, is it faster, and why?"""

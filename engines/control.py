@@ -1,0 +1,40 @@
+"""A few integers through which running work reports progress and learns that it should stop.
+
+They are an array, so that compiled code can use them and another process can share them.
+"""
+
+import numpy as np
+
+from kernelscope.engines.image import Array
+
+STOP, DONE, TOTAL, COMPILING = range(4)
+SIZE = 4
+
+_cells: Array = np.zeros(SIZE, np.int64)
+
+
+class Stopped(BaseException):
+    """The work was asked to stop. A kernel's own `except Exception` must not swallow it."""
+
+
+def cells() -> Array:
+    return _cells
+
+
+def share(shared: Array) -> None:
+    """Use cells that the process which gives the orders can see."""
+    global _cells
+    _cells = shared
+
+
+def checkpoint() -> None:
+    """Raise Stopped if that is asked for. Long work calls this every few milliseconds."""
+    if _cells[STOP]:
+        raise Stopped
+
+
+def report(done: int, total: int) -> None:
+    """Say how far the present pass has come, and stop if that is asked for."""
+    _cells[DONE] = done
+    _cells[TOTAL] = total
+    checkpoint()

@@ -1,0 +1,1 @@
+"""The serial and multicore engines."""

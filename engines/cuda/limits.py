@@ -1,0 +1,27 @@
+"""What a launch may ask for. These limits are the same on every GPU that numba-cuda supports."""
+
+import math
+from collections.abc import Sequence
+
+WARP_SIZE = 32
+MAX_THREADS_PER_BLOCK = 1024
+MAX_BLOCK_DEPTH = 64
+MAX_GRID = (2**31 - 1, 65535, 65535)
+MAX_SHARED_BYTES = 48 * 1024
+"""Newer cards have more, but only for a kernel that opts in."""
+
+
+def block_problem(block: Sequence[int]) -> str | None:
+    """Why no GPU can launch this block, if none can."""
+    shape = "×".join(map(str, block))
+    threads = math.prod(block)
+    if min(block) < 1:
+        return f"block {shape} is empty: every side needs at least 1 thread"
+    if threads > MAX_THREADS_PER_BLOCK:
+        return (
+            f"block {shape} has {threads:,} threads, "
+            f"over the limit of {MAX_THREADS_PER_BLOCK} threads per block"
+        )
+    if len(block) == 3 and block[2] > MAX_BLOCK_DEPTH:
+        return f"block {shape} is over the limit of {MAX_BLOCK_DEPTH} threads along z"
+    return None

@@ -1,0 +1,22 @@
+"""The errors that carry a message meant for the user."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A file, name or value cannot be used. The message is one line that says which, and why."""
+
+
+class KernelError(RuntimeError):
+    """A kernel could not be launched, or did something illegal as it ran."""
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one that is."""
+    choices = list(known)
+    if not choices:
+        return InputError(f"unknown {kind} '{name}'")
+    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1)
+    hint = f"did you mean '{nearest[0]}'? " if nearest else ""
+    return InputError(f"unknown {kind} '{name}': {hint}(choose from {', '.join(choices)})")

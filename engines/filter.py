@@ -1,0 +1,89 @@
+"""What a filter is: a definition, parameters, a reference, a comparison and a work model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from kernelscope.engines.errors import InputError
+from kernelscope.engines.image import Array, Image
+from kernelscope.engines.settings import Setting
+
+Region: TypeAlias = tuple[slice, ...]
+"""A box over an array's leading axes. Every slice has its start and stop."""
+
+
+class Layout(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+class Work(NamedTuple):
+    """The least that any variant must do."""
+
+    operations: float
+    bytes: float
+
+
+class Verdict(NamedTuple):
+    right: bool
+    message: str = ""
+
+
+def single_picture(images: Sequence[Image]) -> Sequence[Image]:
+    return [images[0].first_page()]
+
+
+def like_first_input(first: Array, *_others: Array) -> Layout:
+    return Layout(first.shape, first.dtype)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    """A filter's definition. Below, `inputs` are arrays and `parameters` are keyword arguments."""
+
+    name: str
+    title: str
+    summary: str
+    sample: str
+    """The sample image that shows it well."""
+    baseline: str
+    """The serial variant that the window first compares the tuned ones with."""
+    parameters: tuple[Setting, ...] = ()
+    input_counts: tuple[int, ...] = (1,)
+    spreads_nan: bool = False
+    """Whether one NaN or infinity would spoil its neighbours, so that such input is refused."""
+
+    arrange: Callable[[Sequence[Image]], Sequence[Image]] = single_picture
+    """The images that variants receive, from the ones that the user gave."""
+    layout: Callable[..., Layout] = like_first_input
+    """(*inputs): the output's shape and type."""
+    spatial_axes: int = 2
+    """How many leading axes of the inputs a crop may cut."""
+    unchanged: Callable[..., bool] | None = None
+    """(*inputs): whether the definition returns this input as it is, so that a copy serves."""
+
+    reference: Callable[..., Callable[[Region], Array]]
+    """(*inputs, **parameters): a function that gives one region of the right output."""
+    compare: Callable[[Array, Array, Sequence[Array]], Verdict]
+    """(output, expected, inputs). Where only tiles are checked, both are a column of pixels."""
+    work: Callable[..., Work]
+    """(*inputs, **parameters)"""
+    values: Callable[[Array], dict[str, int | float]] | None = None
+    """(output): figures that sum it up, such as a count of components."""
+
+    def accept(self, images: Sequence[Image]) -> Sequence[Image]:
+        """The images as this filter's variants receive them, or InputError."""
+        if len(images) not in self.input_counts:
+            wanted = " or ".join(map(str, self.input_counts))
+            noun = "image" if wanted == "1" else "images"
+            raise InputError(f"{self.name} takes {wanted} {noun}, not {len(images)}")
+        arranged = self.arrange(images)
+        for image in arranged if self.spreads_nan else ():
+            if count := image.count_non_finite():
+                raise InputError(
+                    f"{image.name} has {count:,} NaN or infinite sample{'s' * (count > 1)}, "
+                    f"which {self.name} would spread to the pixels nearby"
+                )
+        return arranged

@@ -1,0 +1,1 @@
+"""Deceived non-local means."""

@@ -1,0 +1,60 @@
+"""Comparing an output with its reference, sample by sample."""
+
+import numpy as np
+
+from kernelscope.engines.filter import Verdict
+from kernelscope.engines.image import Array
+
+
+def sample_errors(output: Array, expected: Array) -> Array:
+    """|output − expected|. NaN counts as infinitely wrong, unless NaN is what was expected."""
+    if output.dtype.kind == "u":
+        errors: Array = np.maximum(output, expected) - np.minimum(output, expected)
+        return errors
+    with np.errstate(invalid="ignore", over="ignore"):
+        errors = np.abs(output - expected)
+    if output.dtype.kind != "i":
+        errors[np.isnan(errors)] = np.inf
+        errors[(output == expected) | (np.isnan(output) & np.isnan(expected))] = 0
+    return errors
+
+
+def pixel_errors(output: Array, expected: Array) -> Array:
+    """The largest error among each pixel's channels."""
+    errors = sample_errors(output, expected)
+    if errors.ndim == 2:
+        return errors
+    # max(axis=2) over three channels is many times slower.
+    worst: Array = errors[..., 0].copy()
+    for channel in range(1, errors.shape[2]):
+        np.maximum(worst, errors[..., channel], out=worst)
+    return worst
+
+
+def amount_text(amount: float, output: Array) -> str:
+    """A difference in the output's units."""
+    if output.dtype.kind in "ui":
+        return f"{amount:,.0f} level{'s' * (round(amount) != 1)}"
+    return f"{amount:.2g}"
+
+
+def compare_pictures(output: Array, expected: Array, tolerance: float) -> Verdict:
+    """Right where no sample is further than `tolerance` from the reference."""
+    errors = pixel_errors(output, expected)
+    worst = float(errors.max())
+    if worst == 0:
+        return Verdict(True, "exact")
+    if worst <= tolerance:
+        differing = np.count_nonzero(errors)
+        return Verdict(
+            True, f"within {amount_text(worst, output)} on {differing:,} of {errors.size:,} pixels"
+        )
+    wrong = f"{np.count_nonzero(errors > tolerance):,} of {errors.size:,} pixels"
+    if np.isinf(worst):
+        return Verdict(False, f"{wrong} are wrong, with NaN or infinity among them")
+    if errors.size > 1 and output.min() == output.max():
+        return Verdict(False, f"the output is constant ({output.flat[0]:g}): {wrong} are wrong")
+    allowed = amount_text(np.floor(tolerance) if output.dtype.kind in "ui" else tolerance, output)
+    return Verdict(
+        False, f"{wrong} are off by up to {amount_text(worst, output)} ({allowed} allowed)"
+    )

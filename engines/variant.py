@@ -1,0 +1,29 @@
+"""One way to compute a filter on one engine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from kernelscope.engines.settings import Setting
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The description alone. It can cross to a process that never loads the kernel."""
+
+    filter: str
+    engine: str
+    name: str
+    idea: str
+    """The first line of its docstring."""
+    knobs: tuple[Setting, ...]
+    """The engine's knobs, and any knobs and options of its own."""
+    pitfall: bool
+    built_in: bool
+
+
+class Implementation(NamedTuple):
+    function: Callable[..., Any]
+    """Takes the inputs and `out`, then the values that it names."""
+    keywords: tuple[str, ...]
+    """The parameters and knobs that it names, in its own order. On the CPU, `team` may be one."""
