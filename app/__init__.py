@@ -1,1 +1,10 @@
-"""Kernelscope: is a parallel image filter right, is it faster, and why?"""
+"""Kernelscope: is a parallel image filter right, is it faster, and why?
+
+The names below are the public interface. Everything in the sub-packages is private.
+"""
+
+from kernelscope.engines.errors import InputError, KernelError
+from kernelscope.library import apply, load, run, variant
+from kernelscope.results import Result
+
+__all__ = ["InputError", "KernelError", "Result", "apply", "load", "run", "variant"]

@@ -30,7 +30,8 @@ class Binding(Protocol):
 
     emulated: bool
 
-    def run(self) -> None: ...
+    def run(self, inspected: bool = False) -> None:
+        """When `inspected`, a GPU also gets what `out` holds and gives back the inputs."""
 
     def time(self, loops: int) -> Sample:
         """The mean of `loops` runs in a row. An emulated binding cannot be timed."""

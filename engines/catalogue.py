@@ -95,7 +95,9 @@ def variant(
         label = name or source.__name__
         idea = (inspect.getdoc(source) or "").partition("\n")[0]
         for each in engines:
-            if not built_in and any(v.built_in and v.name == label for v in ladder(filter_name, each)):
+            if not built_in and any(
+                v.built_in and v.name == label for v in ladder(filter_name, each)
+            ):
                 raise InputError(f"{filter_name} has its own '{label}': choose another name")
             own_knobs, keywords = _read_signature(source, label, definition, each, knobs)
             described = Variant(filter_name, each, label, idea, own_knobs, pitfall, built_in)

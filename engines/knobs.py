@@ -60,3 +60,4 @@ ENGINE_KNOBS: dict[str, tuple[Setting, ...]] = {
     "cuda": (BLOCK,),
 }
 ENGINES = tuple(ENGINE_KNOBS)
+ALL_KNOBS = (THREADS, CHUNK, BLOCK, GRID)

@@ -20,3 +20,20 @@ def compile_cached(function: Callable[..., Any], **options: Any) -> Any:
         finally:
             numba.config.CACHE_DIR = theirs
     return dispatcher
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile `function(start, stop, *arguments)`, whose rows a Team deals out."""
+    return compile_cached(function, no_cfunc_wrapper=True)
+
+
+def step(function: Callable[..., Any]) -> Any:
+    """Compile a piece of a kernel. It is inlined, and can neither allocate nor return an array."""
+    # Without the runtime, passing an array costs no atomic reference count.
+    return numba.njit(
+        forceinline=True,
+        error_model="numpy",
+        _nrt=False,
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+    )(function)

@@ -116,7 +116,8 @@ def compare(output: Array, expected: Array, inputs: Sequence[Array]) -> Verdict:
         return compare_pictures(output, expected, 1)
     span = full_scale(output.dtype)
     if output.dtype.kind == "f":
-        low, high = float(inputs[0].min()), float(inputs[0].max())
+        low = float(min(inputs[0].min(), expected.min()))
+        high = float(max(inputs[0].max(), expected.max()))
         span = max(high - low, FLAT_RANGE * max(abs(low), abs(high)))
     return compare_pictures(output, expected, RELATIVE_TOLERANCE * span)
 

@@ -1,0 +1,134 @@
+"""Races each tuned variant against its fastest peer."""
+
+import importlib
+import importlib.util
+import statistics
+import time
+import tracemalloc
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from kernelscope import library
+from kernelscope.engines import catalogue
+from kernelscope.engines.benchmark import Benchmark
+from kernelscope.engines.filter import Filter, Verdict
+from kernelscope.engines.image import Array
+from kernelscope.engines.knobs import CORES
+from kernelscope.files.samples import load_sample
+from kernelscope.measure.checking import judge, plan_tiles
+
+ROUNDS = 15
+TURN_SECONDS = 0.06
+"""Each side runs at least this long in a round, so that the other's threads have gone to sleep."""
+MEGABYTE = 2**20
+FIXED_ALLOWANCE = 16 * MEGABYTE
+
+
+class Race(NamedTuple):
+    filter: Filter
+    benchmark: Benchmark
+    engine: str
+    threads: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    filter: str
+    work: str
+    engine: str
+    threads: int
+    status: str
+    median_ms: float
+    peer: str
+    peer_ms: float
+    ratio: float | None
+    """The median, over the rounds, of the peer's time over ours. A wrong result has none."""
+    required: float
+    extra_mb: float
+    """The most that was allocated beyond the inputs and the output."""
+    allowed_mb: float
+    met: bool
+
+
+def races(filter_names: Sequence[str]) -> list[Race]:
+    """Those of the named filters, on one thread and on all. A filter without a peer has none."""
+    found = []
+    for definition in map(catalogue.find_filter, filter_names):
+        module = f"{catalogue.filter_package(definition.name)}.bench"
+        if importlib.util.find_spec(module):
+            found += [
+                Race(definition, benchmark, engine, threads)
+                for benchmark in importlib.import_module(module).BENCHMARKS
+                for engine, threads in (("serial", 1), ("multicore", CORES))
+            ]
+    return found
+
+
+def _turn(call: Callable[[], object]) -> float:
+    """The median time of the calls that fit in one turn."""
+    times, end = [], time.perf_counter() + TURN_SECONDS
+    while not times or time.perf_counter() < end:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def peak_allocation(call: Callable[[], object]) -> int:
+    """In bytes. NumPy and numba both allocate through Python, so tracemalloc sees them."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def _verdict(race: Race, inputs: Sequence[Array], out: Array) -> Verdict:
+    definition = race.filter
+    parameters = {each.keyword: each.default for each in definition.parameters}
+    parameters |= race.benchmark.parameters
+    tiles = plan_tiles(
+        out.shape[: definition.spatial_axes], definition.work(*inputs, **parameters).operations
+    )
+    reference, expected = definition.reference(*inputs, **parameters), np.empty_like(out)
+    for tile in tiles:
+        expected[tile] = reference(tile)
+    return judge(definition, inputs, out, expected, tiles)
+
+
+def run_race(race: Race) -> Outcome:
+    definition, benchmark = race.filter, race.benchmark
+    inputs = benchmark.inputs(load_sample(definition.sample).pixels)
+    out, peer_out = (np.zeros(*definition.layout(*inputs)) for _ in range(2))
+    values = {**benchmark.parameters, "threads": race.threads}
+    ours = partial(library.apply, definition.name, *inputs, engine=race.engine, out=out, **values)
+    peer = partial(benchmark.peer, *inputs, peer_out)
+    cv2.setNumThreads(race.threads)
+    ours()
+    peer()
+    rounds = [(_turn(ours), _turn(peer)) for _ in range(ROUNDS)]
+    right = _verdict(race, inputs, out).right
+    ratio = statistics.median(theirs / mine for mine, theirs in rounds)
+    extra = peak_allocation(ours)
+    allowed = FIXED_ALLOWANCE + 2 * sum(array.nbytes for array in (*inputs, out))
+    return Outcome(
+        filter=definition.name,
+        work=benchmark.title,
+        engine=race.engine,
+        threads=race.threads,
+        status="ok" if right else "wrong",
+        median_ms=1000 * statistics.median(mine for mine, _ in rounds),
+        peer=benchmark.peer_name,
+        peer_ms=1000 * statistics.median(theirs for _, theirs in rounds),
+        ratio=ratio if right else None,
+        required=benchmark.required,
+        extra_mb=extra / MEGABYTE,
+        allowed_mb=allowed / MEGABYTE,
+        met=right and ratio >= benchmark.required and extra <= allowed,
+    )

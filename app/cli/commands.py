@@ -1,0 +1,130 @@
+"""Each command's arguments. The work is imported only when it is needed, so the window opens fast."""
+
+import difflib
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kernelscope.cli import options
+from kernelscope.engines import catalogue
+from kernelscope.engines.errors import InputError, unknown_name
+
+
+class _WindowByDefault(click.Group):
+    """Arguments that name no command are files for the window."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        first = args[0] if args else None
+        if first in self.commands or first in (*ctx.help_option_names, "--version"):
+            return super().parse_args(ctx, args)
+        visible = [name for name, command in self.commands.items() if not command.hidden]
+        if first and first.isalpha() and not Path(first).exists():
+            if difflib.get_close_matches(first, visible):
+                raise unknown_name("command", first, visible)
+            raise InputError(f"'{first}' is neither a file nor a command ({', '.join(visible)})")
+        return super().parse_args(ctx, [window.name or "", *args])
+
+
+@click.group(
+    cls=_WindowByDefault,
+    subcommand_metavar="[FILE]... | COMMAND [ARGS]...",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="kernelscope")
+def cli() -> None:
+    """Is a parallel image filter right, is it faster, and why?
+
+    Without a command, this opens the window on FILE, or on a sample.
+    """
+
+
+@cli.command(hidden=True)
+@options.files
+@options.max_pixels
+def window(files: tuple[Path, ...], max_pixels: int) -> int:
+    """Open the window."""
+    from kernelscope.cli.display import window_problem
+    from kernelscope.compute.session import Session
+
+    for path in files:
+        if not path.is_file():
+            raise InputError(f"cannot read {path}: no such file")
+    if problem := window_problem():
+        raise InputError(problem)
+    # The compute process starts first, so that it loads numba while this one loads Qt.
+    with Session(keep_spare=True) as session:
+        from kernelscope.ui.application import run_window
+
+        return run_window(session, files, max_pixels)
+
+
+@cli.command("list")
+@options.as_json
+def list_(as_json: bool) -> None:
+    """Show the filters, their variants and parameters, and the engines."""
+    from kernelscope.cli.listing import show_catalogue
+
+    show_catalogue(as_json)
+
+
+@cli.command(params=list(options.setting_flags()))
+@click.option(
+    "--engine", "-e", default="multicore", show_default=True, help="serial, multicore or cuda."
+)
+@click.option("--variant", default="tuned", show_default=True, help="See 'kernelscope list'.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="OUT",
+    help="Save the whole output, in the format of its extension. .npy holds the exact array.",
+)
+@options.case_options
+def run(**arguments: Any) -> int:
+    """Run one case, check it and time it. Without FILE, a sample is used.
+
+    The exit status is 1 if the result is wrong or failed.
+    """
+    from kernelscope.cli.running import run_one
+
+    return run_one(**arguments)
+
+
+@cli.command(params=list(options.setting_flags()))
+@click.option(
+    "--engine", "-e", "engines", multiple=True, metavar="LIST", help="Only these engines."
+)
+@click.option("--variant", "variants", multiple=True, metavar="LIST", help="Only these variants.")
+@click.option(
+    "--baseline",
+    metavar="ENGINE:VARIANT",
+    help="What speed-ups are over.  [default: the first right result]",
+)
+@click.option("--strict", is_flag=True, help="Exit with 1 if any result is wrong or failed.")
+@options.case_options
+def compare(**arguments: Any) -> int:
+    """Run a filter's ladder on every engine. Without FILE, a sample is used."""
+    from kernelscope.cli.running import compare_ladder
+
+    return compare_ladder(**arguments)
+
+
+@cli.command()
+@click.argument("filter_names", nargs=-1, metavar="[FILTER]...")
+@options.as_json
+def bench(filter_names: tuple[str, ...], as_json: bool) -> None:
+    """Race the tuned variants against their fastest peers."""
+    from kernelscope.cli.racing import show_races
+
+    show_races(filter_names or tuple(catalogue.filters()), as_json)
+
+
+@cli.command()
+@click.option("--gpu", is_flag=True, help="Also check every CUDA variant on the GPU.")
+@options.as_json
+def doctor(gpu: bool, as_json: bool) -> int:
+    """Show what this machine has, and what is missing."""
+    from kernelscope.cli.doctor import examine
+
+    return examine(gpu, as_json)

@@ -1,0 +1,70 @@
+"""`list`"""
+
+from typing import Any
+
+from rich.text import Text
+
+from kernelscope.cli.output import print_json, show, table
+from kernelscope.engines import catalogue
+from kernelscope.engines.cuda.adapter import find_gpu
+from kernelscope.engines.filter import Filter
+from kernelscope.engines.knobs import CORES, ENGINES
+from kernelscope.engines.settings import Setting
+from kernelscope.results import FORMAT
+
+
+def _setting(setting: Setting) -> dict[str, Any]:
+    return {"name": setting.name, "default": setting.plain(setting.default), "help": setting.help}
+
+
+def _filter(definition: Filter) -> dict[str, Any]:
+    variants = [each for engine in ENGINES for each in catalogue.ladder(definition.name, engine)]
+    return {
+        "name": definition.name,
+        "title": definition.title,
+        "summary": definition.summary,
+        "parameters": [_setting(each) for each in definition.parameters],
+        "variants": [
+            {
+                "name": each.name,
+                "engine": each.engine,
+                "idea": each.idea,
+                "pitfall": each.pitfall,
+                "knobs": [_setting(knob) for knob in each.knobs],
+            }
+            for each in variants
+        ],
+    }
+
+
+def _engines() -> list[dict[str, Any]]:
+    gpu = find_gpu()
+    cuda = f"emulated, since {gpu}" if isinstance(gpu, str) else gpu.name
+    details = "one thread", f"up to {2 * CORES} threads on {CORES} cores", cuda
+    return [
+        {"name": name, "detail": detail, "emulated": name == "cuda" and isinstance(gpu, str)}
+        for name, detail in zip(ENGINES, details, strict=True)
+    ]
+
+
+def show_catalogue(as_json: bool) -> None:
+    filters = [_filter(each) for each in catalogue.filters().values()]
+    if as_json:
+        print_json({"format": FORMAT, "filters": filters, "engines": _engines()})
+        return
+    for entry in filters:
+        show(Text.assemble((entry["name"], "bold"), f"  {entry['title']}. {entry['summary']}"))
+        if entry["parameters"]:
+            rows = [
+                (f"--{each['name']}", str(each["default"]), each["help"])
+                for each in entry["parameters"]
+            ]
+            show(table(("Parameter", "Default", "Meaning"), rows), "")
+        engines_of: dict[tuple[str, str], list[str]] = {}
+        for each in entry["variants"]:
+            name = each["name"] + " †" * each["pitfall"]
+            engines_of.setdefault((name, each["idea"]), []).append(each["engine"])
+        ladder = [(name, ", ".join(engines), idea) for (name, idea), engines in engines_of.items()]
+        show(table(("Variant", "Engines", "Idea"), ladder), "")
+    show("† A pitfall: a real mistake, kept so that the check can be seen to catch it.\n")
+    show(table(("Engine", "Here"), [(each["name"], each["detail"]) for each in _engines()]))

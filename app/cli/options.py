@@ -1,0 +1,75 @@
+"""Flags that several commands share, and those that follow from the catalogue's settings."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kernelscope.engines import catalogue
+from kernelscope.engines.knobs import ALL_KNOBS
+from kernelscope.engines.settings import Setting
+from kernelscope.files.reading import MAX_PIXELS
+
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
+)
+files = click.argument("files", nargs=-1, type=click.Path(path_type=Path), metavar="[FILE]...")
+max_pixels = click.option(
+    "--max-pixels",
+    type=click.IntRange(min=1),
+    default=MAX_PIXELS,
+    metavar="N",
+    help=f"Refuse a larger input.  [default: {MAX_PIXELS}]",
+)
+
+
+def case_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """What `run` and `compare` both take."""
+    for decorate in (
+        as_json,
+        max_pixels,
+        click.option(
+            "--timeout",
+            type=click.FloatRange(min=0, min_open=True),
+            metavar="SECONDS",
+            help="Stop a case that runs for longer. Compiling and checking do not count.",
+        ),
+        click.option(
+            "--full", is_flag=True, help="Run slow cases on the whole input, not on a crop."
+        ),
+        files,
+        click.argument("filter_name", metavar="FILTER"),
+    ):
+        command = decorate(command)
+    return command
+
+
+def _flag(setting: Setting, owners: list[str]) -> click.Option:
+    names = [
+        f"--{setting.name}",
+        *([f"-{setting.short}"] if setting.short else []),
+        setting.keyword,
+    ]
+    detail = (
+        f"{', '.join(owners)}; default: {setting.text(setting.default)}" if owners else "a knob"
+    )
+    return click.Option(names, metavar="VALUE", help=f"{setting.help}  [{detail}]")
+
+
+def setting_flags() -> list[click.Option]:
+    """One for each parameter and knob. The case that it reaches checks its value."""
+    settings: dict[str, tuple[Setting, list[str]]] = {}
+    for definition in catalogue.filters().values():
+        for parameter in definition.parameters:
+            settings.setdefault(parameter.name, (parameter, []))[1].append(definition.name)
+    for knob in ALL_KNOBS:
+        settings.setdefault(knob.name, (knob, []))
+    return [_flag(setting, owners) for setting, owners in settings.values()]
+
+
+def split_list(given: tuple[str, ...]) -> list[str]:
+    """From `--flag a,b --flag c`."""
+    return list(
+        dict.fromkeys(part.strip() for each in given for part in each.split(",") if part.strip())
+    )

@@ -1,0 +1,56 @@
+"""Tables, progress bars and JSON. Progress goes to standard error, and only on a terminal."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+
+import click
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+PIPED_WIDTH = 160
+
+
+def print_json(document: object) -> None:
+    click.echo(json.dumps(document, indent=2, allow_nan=False))
+
+
+def show(*parts: object) -> None:
+    """Print a line or a table. Names of files and variants are never read as markup."""
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")
+    width = None if sys.stdout.isatty() else PIPED_WIDTH
+    Console(markup=False, highlight=False, emoji=False, width=width).print(*parts)
+
+
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[str | Text]], numeric: Sequence[str] = ()
+) -> Table:
+    """Columns that are empty in every row are left out."""
+    cells = [[Text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    used = [index for index in range(len(headings)) if any(row[index] for row in cells)]
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=False)
+    for index in used:
+        justify = "right" if headings[index] in numeric else "left"
+        result.add_column(headings[index], justify=justify, overflow="fold")  # type: ignore[arg-type]
+    for row in cells:
+        result.add_row(*(row[index] for index in used))
+    return result
+
+
+def progress_bar() -> Progress:
+    console = Console(stderr=True)
+    return Progress(
+        BarColumn(bar_width=24),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+        console=console,
+        transient=True,
+        # It is redrawn between measurements, never by a thread of its own during one.
+        auto_refresh=False,
+        disable=not console.is_terminal,
+    )

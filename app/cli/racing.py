@@ -1,0 +1,49 @@
+"""`bench`"""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from rich.text import Text
+
+from kernelscope.bench import Outcome, races, run_race
+from kernelscope.cli.output import print_json, progress_bar, show, table
+from kernelscope.machine import describe_machine
+from kernelscope.measure.timing import duration_text
+from kernelscope.results import FORMAT
+
+
+def _row(outcome: Outcome) -> tuple[str | Text, ...]:
+    mark, colour = ("✓", "green") if outcome.met else ("✗", "red")
+    return (
+        outcome.filter,
+        outcome.work,
+        str(outcome.threads),
+        duration_text(outcome.median_ms / 1000),
+        duration_text(outcome.peer_ms / 1000),
+        "wrong" if outcome.ratio is None else f"{outcome.ratio:.2f}×",
+        Text(f"{outcome.required:g}× {mark}", colour),
+        f"{outcome.extra_mb:.1f} of {outcome.allowed_mb:.0f}",
+    )
+
+
+def show_races(filter_names: Sequence[str], as_json: bool) -> None:
+    planned, outcomes = races(filter_names), []
+    with progress_bar() as bar:
+        line = bar.add_task("", total=len(planned))
+        for done, race in enumerate(planned):
+            doing = f"{race.filter.name}, {race.benchmark.title}, {race.engine}"
+            bar.update(line, completed=done, description=doing, refresh=True)
+            outcomes.append(run_race(race))
+    machine = describe_machine()
+    if as_json:
+        print_json(
+            {"format": FORMAT, "machine": machine, "results": [asdict(each) for each in outcomes]}
+        )
+        return
+    if outcomes:
+        show(Text(f"{machine['cpu']}, {machine['cores']} cores, {machine['vectors']}\n", "bold"))
+        headings = "Filter", "Work", "Threads", "Ours", "Peer", "Ratio", "Required", "Extra MB"
+        show(table(headings, map(_row, outcomes), numeric=headings[2:]), "")
+    for name in filter_names:
+        peers = dict.fromkeys(each.peer for each in outcomes if each.filter == name)
+        show(f"{name}: the peer is {', '.join(peers)}." if peers else f"{name}: no library has it.")

@@ -1,0 +1,1 @@
+"""Takes cases from first picture to final timing, in processes that can be stopped."""

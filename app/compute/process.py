@@ -1,0 +1,87 @@
+"""The parent's handle on one compute process."""
+
+import multiprocessing
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import psutil
+
+from kernelscope.compute import server, shared
+from kernelscope.compute.server import Answer, Failure, Interrupted
+from kernelscope.compute.shared import SharedArray
+from kernelscope.engines import control
+
+
+class ComputeProcess:
+    """Its first answer is `server.Ready`, and then it gives one for each task.
+
+    On Linux it ends with the thread that started it, so that thread must outlive its use.
+    """
+
+    def __init__(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.connection, theirs = context.Pipe()
+        self._process = context.Process(target=server.serve, args=(theirs,), daemon=True)
+        self._process.start()
+        theirs.close()
+        self._cells = SharedArray((control.SIZE,), np.int64)
+        self._paused = False
+        self._send(self._cells)
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid
+
+    @property
+    def is_compiling(self) -> bool:
+        return bool(self._cells.array[control.COMPILING])
+
+    @property
+    def progress(self) -> float | None:
+        done, total = self._cells.array[[control.DONE, control.TOTAL]]
+        return min(1.0, float(done / total)) if total else None
+
+    def start(self, task: Callable[[], Any]) -> None:
+        self._cells.array[[control.STOP, control.DONE, control.TOTAL]] = 0
+        self.set_paused(False)
+        self._send(task)
+
+    def _send(self, message: object) -> None:
+        with suppress(OSError):  # `answer` reports the death.
+            shared.send(self.connection, message)
+
+    def answer(self) -> Answer | Interrupted | Failure:
+        """Call when `connection` is ready."""
+        try:
+            reply: Answer | Interrupted | Failure = self.connection.recv()
+        except (EOFError, OSError):
+            self._process.join(1)
+            return Failure(
+                f"the compute process died ({_cause(self._process.exitcode)})", fatal=True
+            )
+        return reply
+
+    def ask_to_stop(self) -> None:
+        self._cells.array[control.STOP] = 1
+
+    def set_paused(self, paused: bool) -> None:
+        """Freeze it, so that it takes no processor time from a timing."""
+        if paused != self._paused:
+            self._paused = paused
+            with suppress(psutil.Error):
+                process = psutil.Process(self.pid)
+                process.suspend() if paused else process.resume()
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self.connection.close()
+
+
+def _cause(exit_code: int | None) -> str:
+    if exit_code is None or exit_code >= 0:
+        return f"exit status {exit_code}"
+    return signal.strsignal(-exit_code) or f"signal {-exit_code}"

@@ -1,0 +1,55 @@
+"""The right answer for an input and parameters, built tile by tile and shared among cases."""
+
+from functools import partial
+
+from kernelscope.cases import Case
+from kernelscope.compute import tasks
+from kernelscope.compute.shared import SharedArray
+from kernelscope.compute.steps import Rank, Step
+from kernelscope.engines.filter import Region
+from kernelscope.measure.checking import checked_share, plan_tiles
+
+KEPT_BYTES = 256 * 2**20
+KEPT_COUNT = 24
+
+
+class Reference:
+    def __init__(self, case: Case, crop: Region | None) -> None:
+        layout = case.filter.layout(*tasks.cropped(case.inputs, crop))
+        self.expected = SharedArray(*layout)
+        self.tiles = plan_tiles(
+            layout.shape[: case.filter.spatial_axes], tasks.operations(case, crop)
+        )
+        self.share = checked_share(self.tiles, layout.shape)
+        self._fill = partial(
+            tasks.fill_reference, case.filter.name, case.inputs, case.parameters, crop
+        )
+        self._done = 0
+
+    @property
+    def progress(self) -> float:
+        return self._done / len(self.tiles)
+
+    def next_step(self) -> Step | None:
+        if self._done == len(self.tiles):
+            return None
+        task = partial(self._fill, self.tiles[self._done :], self.expected)
+        return Step(Rank.BACKGROUND, 0, "Checking", task, self._advance, self)
+
+    def _advance(self, tiles: int, _alone: bool) -> None:
+        self._done += tiles
+
+
+class References:
+    """The latest references of the latest input."""
+
+    def __init__(self) -> None:
+        self._kept: dict[tuple[object, ...], Reference] = {}
+
+    def get(self, case: Case, crop: Region | None) -> Reference:
+        key = case.inputs.token, case.filter.name, case.parameters, repr(crop)
+        reference = self._kept.pop(key, None) or Reference(case, crop)
+        room = min(KEPT_COUNT, KEPT_BYTES // reference.expected.array.nbytes + 1)
+        recent = [item for item in self._kept.items() if item[0][0] == case.inputs.token]
+        self._kept = dict([*recent[-room:], (key, reference)])
+        return reference

@@ -1,0 +1,88 @@
+"""All that is known of a case at one moment, and how it compares with another."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kernelscope.cases import Case
+from kernelscope.compute.reference import Reference
+from kernelscope.engines.filter import Region, Verdict
+from kernelscope.engines.image import Array
+from kernelscope.measure.cropping import size_text
+from kernelscope.measure.timing import Timing, differ
+
+NO_DIFFERENCE = "no detectable difference"
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    case: Case
+    activity: str = "Waiting"
+    """What is being done for it. Empty once it is finished."""
+    progress: float | None = None
+    failure: str = ""
+    emulated: bool = False
+    compile_seconds: float = 0.0
+    crop: Region | None = None
+    scale: float = 1.0
+    """The work of the whole input over that of the crop."""
+    output: Array | None = None
+    """Still being filled in, until `has_picture`."""
+    has_picture: bool = False
+    reference: Reference | None = None
+    verdict: Verdict | None = None
+    values: dict[str, int | float] = field(default_factory=dict)
+    timing: Timing | None = None
+    """As measured: on the crop, if there is one."""
+
+    @property
+    def is_right(self) -> bool:
+        return not self.failure and self.verdict is not None and self.verdict.right
+
+    @property
+    def whole_timing(self) -> Timing | None:
+        """For the whole input. After a crop it is an estimate."""
+        return self.timing and self.timing.scaled(self.scale)
+
+    @property
+    def message(self) -> str:
+        """The verdict in words, with how much of the input it speaks for."""
+        if self.failure or self.verdict is None or self.reference is None:
+            return self.failure
+        text = self.verdict.message
+        if self.reference.share < 1:
+            text += f"; {100 * self.reference.share:.2g}% checked (corners, edges and seeded tiles)"
+        if self.crop:
+            finding = "right" if self.verdict.right else "wrong"
+            text = f"{finding} on this part, the middle {size_text(self.crop)}: {text}"
+        return text
+
+
+class Speedup(NamedTuple):
+    ratio: float
+    end_to_end: float | None
+    """With allocation and transfers, where either case ran on a GPU."""
+    detectable: bool
+    estimated: bool
+    """One of the two ran on a crop."""
+
+    def __str__(self) -> str:
+        if not self.detectable:
+            return NO_DIFFERENCE
+        text = ("≈ " if self.estimated else "") + ratio_text(self.ratio)
+        return f"{text} ({ratio_text(self.end_to_end)} end to end)" if self.end_to_end else text
+
+
+def ratio_text(ratio: float) -> str:
+    return f"{ratio:,.0f}×" if ratio >= 10 else f"{ratio:.2f}×" if ratio >= 0.1 else f"{ratio:.2g}×"
+
+
+def speedup(report: Report, baseline: Report | None) -> Speedup | None:
+    """Only between two results that are right and were really timed."""
+    if baseline is None or not (report.is_right and baseline.is_right):
+        return None
+    ours, theirs = report.whole_timing, baseline.whole_timing
+    if ours is None or theirs is None:
+        return None
+    end_to_end = theirs.end_to_end / ours.end_to_end if ours.transfers or theirs.transfers else None
+    estimated = report is not baseline and bool(report.crop or baseline.crop)
+    return Speedup(theirs.median / ours.median, end_to_end, differ(ours, theirs), estimated)

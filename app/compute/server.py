@@ -1,0 +1,92 @@
+"""The compute process's side: run each task that arrives, and answer."""
+
+import ctypes
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from typing import Any, NamedTuple
+
+from kernelscope.compute import shared
+from kernelscope.engines import catalogue, control
+from kernelscope.engines.errors import KernelError
+from kernelscope.engines.variant import Variant
+
+_PR_SET_PDEATHSIG = 1
+
+
+class Ready(NamedTuple):
+    variants: list[Variant]
+    gpu: str | None
+    """The GPU's name, where there is one."""
+
+
+class Answer(NamedTuple):
+    value: Any
+
+
+class Interrupted(NamedTuple):
+    pass
+
+
+class Failure(NamedTuple):
+    reason: str
+    fatal: bool = False
+    """The process may be damaged, as a CUDA context is after a failed launch."""
+
+
+def attempt(task: Any) -> Answer | Interrupted | Failure:
+    try:
+        return Answer(task())
+    except control.Stopped:
+        return Interrupted()
+    except KernelError as error:
+        return Failure(str(error))
+    except MemoryError:
+        return Failure("it ran out of memory", fatal=True)
+    except (Exception, SystemExit) as error:
+        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+        return Failure(f"{type(error).__name__}: {' '.join(lines[:3])}", fatal=True)
+
+
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+
+    def watch() -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+    if sys.platform == "linux":
+        # This also ends a process that is paused, or whose kernel holds the interpreter lock.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _prepare() -> Ready:
+    """Pay for every import now, so that no task is slow for that reason alone."""
+    from kernelscope.engines import compiling
+    from kernelscope.engines.cuda import adapter, engine  # noqa: F401
+
+    compiling.flag_compiling()
+    compiling.load_compiler()
+    gpu = adapter.find_gpu()
+    return Ready(catalogue.all_variants(), None if isinstance(gpu, str) else gpu.name)
+
+
+def serve(connection: Any) -> None:
+    _die_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.dup2(2, 1)  # What a kernel prints must not spoil the parent's JSON.
+    try:
+        cells = shared.receive(connection)
+        control.share(cells.array)
+        connection.send(attempt(_prepare))
+        # A full collection over numba's objects takes longer than a quick picture.
+        gc.freeze()
+        while True:
+            connection.send(attempt(shared.receive(connection)))
+    except (EOFError, OSError):
+        os._exit(0)

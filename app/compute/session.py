@@ -1,0 +1,295 @@
+"""Schedules the steps of the current cases on a few compute processes.
+
+The step of the earliest rank runs alone, with every other process paused. Only work that is never
+timed (compiling, references, emulation) runs side by side. A step that is no longer wanted is asked
+to stop, and its process is killed if it does not.
+"""
+
+import math
+import multiprocessing
+import multiprocessing.connection
+import time
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from kernelscope.cases import Case
+from kernelscope.compute.job import Job
+from kernelscope.compute.process import ComputeProcess
+from kernelscope.compute.reference import References
+from kernelscope.compute.report import Report
+from kernelscope.compute.server import Answer, Failure, Ready
+from kernelscope.compute.steps import Rank, Step
+from kernelscope.engines.errors import KernelError
+from kernelscope.engines.knobs import CORES
+from kernelscope.engines.variant import Variant
+
+MAX_PROCESSES = 4
+BACKGROUND_LANES = min(2, CORES)
+TICK_SECONDS = 0.02
+STOP_SECONDS = 0.1
+"""How long a kernel may take to stop before its process is killed."""
+OVERRUN_SECONDS = 0.6
+"""A step that was thought quick makes way for others after this long."""
+COMPILE_SECONDS = 0.25
+"""Holding the compiler for longer than this is compiling, not loading from the cache."""
+
+
+@dataclass(eq=False)
+class _Turn:
+    """A step, waiting or under way."""
+
+    step: Step
+    job: Job | None
+    """None once nobody wants the answer."""
+    alone: bool = True
+    active: bool = False
+    seconds: float = 0.0
+    compile_seconds: float = 0.0
+    stopping_seconds: float = 0.0
+
+    @property
+    def is_compiling(self) -> bool:
+        return self.compile_seconds > COMPILE_SECONDS
+
+    @property
+    def rank(self) -> Rank:
+        overran = self.step.rank == Rank.QUICK_PICTURE and self.seconds > OVERRUN_SECONDS
+        return Rank.BACKGROUND if self.is_compiling or overran else self.step.rank
+
+
+@dataclass(eq=False)
+class _Slot:
+    process: ComputeProcess = field(default_factory=ComputeProcess)
+    ready: bool = False
+    turn: _Turn | None = None
+    subjects: set[Hashable] = field(default_factory=set)
+    """The variants that it has loaded."""
+
+    @property
+    def is_idle(self) -> bool:
+        return self.ready and self.turn is None
+
+
+class Session:
+    """Use it from one thread. Only `wake` may be called from another."""
+
+    def __init__(self, *, keep_spare: bool = False, timeout: float | None = None) -> None:
+        self.ready: Ready | None = None
+        """What the compute processes have, once the first has started."""
+        self._keep_spare, self._timeout = keep_spare, timeout or math.inf
+        self._slots = [_Slot()]
+        self._jobs: dict[Case, Job] = {}
+        self._references = References()
+        self._last_seconds: dict[Variant, float] = {}
+        self._spent: dict[Job, float] = defaultdict(float)
+        self._woken, self._waker = multiprocessing.Pipe(duplex=False)
+        self._clock = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_details: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for slot in self._slots:
+            slot.process.kill()
+        self._slots.clear()
+        self._woken.close()
+        self._waker.close()
+
+    def wake(self) -> None:
+        """Make `advance` return."""
+        self._waker.send_bytes(b"")
+
+    def submit(self, cases: Sequence[Case]) -> None:
+        """Work on these from now on. One that is under way or finished goes on from where it is."""
+        old, self._jobs = self._jobs, {}
+        for job in old.values():
+            if job.report.output is not None:
+                self._last_seconds[job.case.variant] = job.seconds
+        kept = {case: job for case, job in old.items() if not job.report.failure}
+        for case in cases:
+            self._jobs[case] = kept.get(case) or Job(case, self._references, self._guess(case))
+        if self._jobs.keys() - kept.keys():
+            for job in self._jobs.values():
+                job.time_again()
+        self._spent = defaultdict(float, {job: self._spent[job] for job in self._jobs.values()})
+        for slot in self._slots:
+            if slot.turn and slot.turn.job not in self._jobs.values():
+                self._abandon(slot)
+
+    def _guess(self, case: Case) -> float:
+        likely = (
+            1.0 if case.variant.engine == "cuda" else 0.0 if case.variant.name == "tuned" else 0.5
+        )
+        return self._last_seconds.get(case.variant, likely)
+
+    @property
+    def is_busy(self) -> bool:
+        return any(slot.turn for slot in self._slots) or any(
+            job.next_step() for job in self._jobs.values()
+        )
+
+    def reports(self) -> dict[Case, Report]:
+        return {case: self._report(job) for case, job in self._jobs.items()}
+
+    def _report(self, job: Job) -> Report:
+        step = job.next_step()
+        if step is None:
+            return replace(job.report, activity="")
+        activity, progress = step.activity, None
+        slot = next(
+            (each for each in self._slots if each.turn and each.turn.step.subject == step.subject),
+            None,
+        )
+        if step.activity == "Checking":
+            progress = job.check_progress
+        elif slot and slot.turn and slot.turn.is_compiling and slot.process.is_compiling:
+            activity = "Compiling"
+        elif job.report.output is not None and not job.report.has_picture:
+            mine = slot is not None and slot.turn is not None and slot.turn.job is job
+            activity, progress = (
+                (activity, slot.process.progress) if slot and mine else ("Waiting", None)
+            )
+        return replace(job.report, activity=activity, progress=progress)
+
+    def advance(self) -> None:
+        """Start what should run, then wait for an answer, a `wake`, or a moment while busy."""
+        self._dispatch()
+        working = any(slot.turn for slot in self._slots)
+        connections: dict[Any, _Slot] = {slot.process.connection: slot for slot in self._slots}
+        self._clock = time.monotonic()
+        ready = multiprocessing.connection.wait(
+            [self._woken, *connections], TICK_SECONDS if working else None
+        )
+        self._count_time(time.monotonic() - self._clock)
+        while self._woken.poll():
+            self._woken.recv_bytes()
+        for connection in ready:
+            if connection in connections:
+                self._take_answer(connections[connection])
+        self._enforce_limits()
+
+    def _count_time(self, seconds: float) -> None:
+        for slot in self._slots:
+            if (turn := slot.turn) is None or not turn.active:
+                continue
+            if slot.process.is_compiling:
+                turn.compile_seconds += seconds
+                turn.stopping_seconds = 0.0
+                continue
+            turn.seconds += seconds
+            if turn.job is None:
+                turn.stopping_seconds += seconds
+            elif turn.step.activity != "Checking":
+                self._spent[turn.job] += seconds
+
+    def _take_answer(self, slot: _Slot) -> None:
+        reply, turn = slot.process.answer(), slot.turn
+        slot.turn = None
+        if isinstance(reply, Failure) and reply.fatal:
+            self._retire(slot)
+        if not slot.ready:
+            if isinstance(reply, Answer):
+                slot.ready, self.ready = True, reply.value
+            elif isinstance(reply, Failure) and not any(each.ready for each in self._slots):
+                self._fail_to_start(reply.reason)
+        elif turn and turn.job and isinstance(reply, Answer):
+            turn.step.receive(reply.value, turn.alone)
+        elif turn and turn.job and isinstance(reply, Failure):
+            turn.job.fail(reply.reason)
+
+    def _fail_to_start(self, reason: str) -> None:
+        self._keep_spare = False
+        if self.ready is None and not self._jobs:
+            raise KernelError(reason)
+        for job in self._jobs.values():
+            if job.next_step():
+                job.fail(reason)
+
+    def _enforce_limits(self) -> None:
+        for slot in list(self._slots):
+            if (turn := slot.turn) is None:
+                continue
+            if turn.job is None and turn.stopping_seconds > STOP_SECONDS:
+                self._retire(slot)
+            elif (
+                turn.job
+                and turn.step.activity != "Checking"
+                and self._spent[turn.job] > self._timeout
+            ):
+                turn.job.run_out_of_time(self._timeout)
+                self._abandon(slot)
+
+    def _abandon(self, slot: _Slot) -> None:
+        if slot.turn:
+            slot.turn.job = None
+            slot.process.ask_to_stop()
+
+    def _retire(self, slot: _Slot) -> None:
+        slot.process.kill()
+        self._slots.remove(slot)
+
+    def _candidates(self) -> list[_Turn]:
+        """Every step that is under way or could start, the most urgent first."""
+        turns = {slot.turn.step.subject: slot.turn for slot in self._slots if slot.turn}
+        running = set(turns.values())
+        served = {turn.job for turn in running}
+        waiting = [(job, job.next_step()) for job in self._jobs.values() if job not in served]
+        fresh = [_Turn(step, job) for job, step in waiting if step]
+        candidates = list(running)
+        for turn in sorted(fresh, key=lambda turn: (turn.rank, turn.step.order)):
+            if turns.setdefault(turn.step.subject, turn) is turn:
+                candidates.append(turn)
+        return sorted(
+            candidates, key=lambda turn: (turn.rank, turn not in running, turn.step.order)
+        )
+
+    def _dispatch(self) -> None:
+        stopping = [
+            s.turn for s in self._slots if s.turn and s.turn.job is None and not s.turn.is_compiling
+        ]
+        chosen: list[_Turn] = list(stopping)
+        wants_process = False
+        # What is stopping frees a warm process within moments, which is better than a cold one.
+        for turn in [] if stopping else self._candidates():
+            if chosen and (turn.rank != Rank.BACKGROUND or len(chosen) == BACKGROUND_LANES):
+                break
+            if any(slot.turn is turn for slot in self._slots) or self._start(turn):
+                chosen.append(turn)
+                if turn.rank != Rank.BACKGROUND:
+                    break
+            else:
+                wants_process = True
+        needs_quiet = any(turn.rank != Rank.BACKGROUND for turn in chosen) and not wants_process
+        self._top_up(wants_process)
+        for slot in self._slots:
+            if turn_here := slot.turn:
+                turn_here.active = turn_here in chosen
+                turn_here.alone &= chosen == [turn_here] and needs_quiet
+                slot.process.set_paused(not turn_here.active)
+            elif not slot.ready:
+                slot.process.set_paused(needs_quiet)
+
+    def _start(self, turn: _Turn) -> bool:
+        idle = [slot for slot in self._slots if slot.is_idle]
+        if not idle:
+            return False
+        subject = turn.step.subject
+        slot = max(idle, key=lambda slot: subject in slot.subjects)
+        if isinstance(subject, Variant):
+            slot.subjects.add(subject)
+        slot.turn = turn
+        slot.process.start(turn.step.task)
+        return True
+
+    def _top_up(self, wanted: bool) -> None:
+        """Start a process where one is wanted or the spare is in use."""
+        if any(not slot.ready for slot in self._slots):
+            return
+        no_spare = len(self._slots) < 2 or not any(slot.is_idle for slot in self._slots)
+        if (wanted or (self._keep_spare and no_spare)) and len(self._slots) < MAX_PROCESSES:
+            self._slots.append(_Slot())

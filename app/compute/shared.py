@@ -1,0 +1,80 @@
+"""Arrays that a compute process can see, in memory that no crash can leave behind.
+
+The memory has no name in any file system. On POSIX its descriptor travels with each message, and on
+Windows it is a named mapping, which goes when its last user does.
+"""
+
+import io
+import math
+import mmap
+import os
+import pickle
+import secrets
+import sys
+import tempfile
+import weakref
+from multiprocessing import reduction
+from typing import Any, Self
+
+import numpy as np
+
+from kernelscope.engines.image import Array
+
+
+def _new_handle(size: int) -> int | str:
+    if sys.platform == "win32":
+        return f"kernelscope-{secrets.token_hex(12)}"
+    if hasattr(os, "memfd_create"):
+        descriptor = os.memfd_create("kernelscope")
+    else:
+        with tempfile.TemporaryFile() as file:
+            descriptor = os.dup(file.fileno())
+    os.ftruncate(descriptor, size)
+    return descriptor
+
+
+class SharedArray:
+    def __init__(self, shape: tuple[int, ...], dtype: Any, handle: int | str | None = None) -> None:
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        self.handle = _new_handle(size) if handle is None else handle
+        if isinstance(self.handle, int):
+            weakref.finalize(self, os.close, self.handle)
+            memory = mmap.mmap(self.handle, size)
+        elif sys.platform == "win32":
+            memory = mmap.mmap(-1, size, self.handle)
+        self.array: Array = np.ndarray(shape, dtype, memory)
+
+    @classmethod
+    def copy_of(cls, array: Array) -> Self:
+        shared = cls(array.shape, array.dtype)
+        shared.array[...] = array
+        return shared
+
+
+def send(connection: Any, message: object) -> None:
+    """Send a message in which any SharedArray arrives as the same memory."""
+    descriptors: list[int] = []
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, part: object) -> object:
+            if not isinstance(part, SharedArray):
+                return None
+            if isinstance(part.handle, str):
+                return part.array.shape, part.array.dtype.str, part.handle
+            descriptors.append(part.handle)
+            return part.array.shape, part.array.dtype.str, None
+
+    buffer = io.BytesIO()
+    Pickler(buffer).dump(message)
+    connection.send_bytes(buffer.getvalue())
+    for descriptor in descriptors:
+        reduction.send_handle(connection, descriptor, 0)
+
+
+def receive(connection: Any) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, identity: Any) -> SharedArray:
+            shape, dtype, name = identity
+            return SharedArray(shape, dtype, name or reduction.recv_handle(connection))
+
+    return Unpickler(io.BytesIO(connection.recv_bytes())).load()

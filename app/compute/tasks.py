@@ -1,0 +1,197 @@
+"""The pieces of work on a case. They run in a compute process, or in the caller's for `ks.run`."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelscope.cases import Case, Inputs, Values
+from kernelscope.compute.shared import SharedArray
+from kernelscope.engines import catalogue, control
+from kernelscope.engines.binding import Binding, Sample, bind
+from kernelscope.engines.filter import Region, Verdict
+from kernelscope.engines.image import Array
+from kernelscope.measure import checking
+from kernelscope.measure.cropping import centred, extent
+
+QUICK_SECONDS = 0.3
+"""A case this short needs no closer estimate, and its picture goes ahead of all other work."""
+PROBE_SECONDS = 0.04
+"""A probe this long is mostly work, not overhead."""
+REFERENCE_SECONDS = 0.25
+OUR_FIRST_PROBE, USERS_FIRST_PROBE = 4, 64
+"""Sides. A user's kernel may be right on its real input, yet crash on a tiny one."""
+
+
+class Estimate(NamedTuple):
+    seconds: float
+    """For the whole input."""
+    emulated: bool
+    compile_seconds: float
+
+
+class Run(NamedTuple):
+    sample: Sample | None
+    """None for a run that cannot stand as a measurement."""
+    changed_input: bool
+    differs: bool = False
+    """Whether a repeat's output is not the first run's."""
+
+
+def cropped(inputs: Inputs, crop: Region | None) -> list[Array]:
+    return [array[crop] if crop else array for array in inputs.arrays]
+
+
+def operations(case: Case, crop: Region | None) -> float:
+    return case.filter.work(*cropped(case.inputs, crop), **dict(case.parameters)).operations
+
+
+@dataclass
+class _Kept:
+    """What a process keeps from one task to the next."""
+
+    copies: dict[object, list[Array]] = field(default_factory=dict)
+    references: dict[object, Callable[[Region], Array]] = field(default_factory=dict)
+    warm: set[object] = field(default_factory=set)
+
+
+_kept = _Kept()
+
+
+def forget() -> None:
+    """Let go of the large arrays."""
+    _kept.copies.clear()
+    _kept.references.clear()
+
+
+def _on_copies(
+    case: Case, crop: Region | None, out: Array, act: Callable[[Binding], Sample | None]
+) -> Run:
+    """Run on copies of the inputs, which a kernel cannot spoil for other cases."""
+    key, originals = (case.inputs.token, repr(crop)), cropped(case.inputs, crop)
+    copies = _kept.copies.pop(key, None) or [array.copy() for array in originals]
+    _kept.copies.clear()
+    sample = act(bind(case.variant, copies, out, case.values))
+    unchanged = all(map(checking.same_bits, copies, originals))
+    if unchanged:
+        _kept.copies[key] = copies
+    return Run(sample, not unchanged)
+
+
+def _probe(case: Case, side: int) -> tuple[float, bool]:
+    """The seconds that one run on the middle of the input takes, and whether it is emulated."""
+    arrays = [array.copy() for array in cropped(case.inputs, centred(case.spatial_shape, side))]
+    binding = bind(case.variant, arrays, np.empty(*case.filter.layout(*arrays)), case.values)
+    start, cpu_start = time.perf_counter(), time.process_time()
+    binding.run()
+    wall, cpu = time.perf_counter() - start, time.process_time() - cpu_start
+    # Wall time alone would count a pause of this process, or another program's turn.
+    return min(wall, cpu + PROBE_SECONDS / 4), binding.emulated
+
+
+def _first_side(case: Case) -> int:
+    return OUR_FIRST_PROBE if case.variant.built_in else USERS_FIRST_PROBE
+
+
+def _warm_up(case: Case) -> float:
+    """Have the case's code loaded, so that no timing includes that. Gives the seconds compiling."""
+    from kernelscope.engines.compiling import compile_timer
+
+    if (case.variant, case.inputs.token, case.parameters, case.knobs) in _kept.warm:
+        return 0.0
+    with compile_timer() as times:
+        _, emulated = _probe(case, _first_side(case))
+    if len(_kept.warm) > 100:
+        _kept.warm.clear()
+    _kept.warm.add((case.variant, case.inputs.token, case.parameters, case.knobs))
+    # numba-cuda announces no compiling, but it caches nothing either.
+    return sum(times.holding if case.variant.engine == "cuda" and not emulated else times.compiling)
+
+
+def estimate(case: Case) -> Estimate:
+    """Scale small runs up by the work model, on growing crops until the answer is clear."""
+    compile_seconds, side, expected = _warm_up(case), _first_side(case), 0.0
+    while True:
+        control.checkpoint()
+        crop = centred(case.spatial_shape, side)
+        seconds, emulated = _probe(case, side)
+        if seconds > max(PROBE_SECONDS, 8 * expected):  # A hiccup must not pass for a slow kernel.
+            seconds = min(seconds, _probe(case, side)[0])
+        whole = seconds * operations(case, None) / operations(case, crop)
+        if whole < QUICK_SECONDS or seconds > PROBE_SECONDS or extent(crop) == case.spatial_shape:
+            return Estimate(whole, emulated, compile_seconds)
+        side, expected = side * (4 if seconds < PROBE_SECONDS / 16 else 2), seconds
+
+
+def produce(case: Case, crop: Region | None, out: SharedArray) -> Run:
+    """The first run, whose output is shown and checked."""
+
+    def run(binding: Binding) -> Sample | None:
+        if case.variant.engine == "cuda":
+            binding.run(inspected=True)
+            return None
+        return binding.time(1)
+
+    checking.poison(out.array, checking.FIRST_POISON)
+    _warm_up(case)
+    return _on_copies(case, crop, out.array, run)
+
+
+def sample(
+    case: Case, crop: Region | None, first: SharedArray, out: SharedArray, loops: int
+) -> Run:
+    _warm_up(case)
+    checking.poison(out.array, checking.SECOND_POISON)
+    run = _on_copies(case, crop, out.array, lambda binding: binding.time(loops))
+    return run._replace(differs=not checking.same_bits(first.array, out.array))
+
+
+def fill_reference(
+    filter_name: str,
+    inputs: Inputs,
+    parameters: Values,
+    crop: Region | None,
+    tiles: Sequence[Region],
+    expected: SharedArray,
+) -> int:
+    """Work out the first of `tiles`, for a fraction of a second, and say how many."""
+    key = filter_name, inputs.token, parameters, repr(crop)
+    if key not in _kept.references:
+        _kept.references.clear()
+        prepare = catalogue.find_filter(filter_name).reference
+        _kept.references[key] = prepare(*cropped(inputs, crop), **dict(parameters))
+    deadline = time.perf_counter() + REFERENCE_SECONDS
+    for done, tile in enumerate(tiles, 1):
+        control.checkpoint()
+        expected.array[tile] = _kept.references[key](tile)
+        if time.perf_counter() > deadline:
+            return done
+    return len(tiles)
+
+
+def check(
+    case: Case,
+    crop: Region | None,
+    out: SharedArray,
+    expected: SharedArray,
+    tiles: Sequence[Region],
+) -> tuple[Verdict, dict[str, int | float]]:
+    inputs, values = cropped(case.inputs, crop), case.filter.values
+    verdict = checking.judge(case.filter, inputs, out.array, expected.array, tiles)
+    return verdict, values(out.array) if values else {}
+
+
+def check_repeat(
+    case: Case,
+    crop: Region | None,
+    first: SharedArray,
+    repeat: SharedArray,
+    expected: SharedArray,
+    tiles: Sequence[Region],
+) -> Verdict:
+    inputs = cropped(case.inputs, crop)
+    return checking.judge_repeat(
+        case.filter, inputs, first.array, repeat.array, expected.array, tiles
+    )

@@ -1,0 +1,81 @@
+"""Saves an output in the format that its extension names, or says what would be lost."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from kernelscope.engines.errors import InputError
+from kernelscope.engines.image import Array
+
+_PILLOW: dict[str, dict[str, Any]] = {
+    ".jpg": {"format": "JPEG", "quality": 95, "subsampling": 0},
+    ".jpeg": {"format": "JPEG", "quality": 95, "subsampling": 0},
+    ".bmp": {"format": "BMP"},
+    ".webp": {"format": "WEBP", "lossless": True},
+    ".pgm": {"format": "PPM"},
+    ".ppm": {"format": "PPM"},
+    ".pnm": {"format": "PPM"},
+}
+_EXTENSIONS = (".png", ".tif", ".tiff", ".npy", *_PILLOW)
+
+
+def formats_for(dtype: np.dtype[Any]) -> tuple[str, ...]:
+    """The extensions that can hold such samples, the most usual first."""
+    return _EXTENSIONS if dtype == np.uint8 else _EXTENSIONS[dtype != np.uint16 : 4]
+
+
+def check_target(path: Path, dtype: np.dtype[Any]) -> None:
+    """Raise InputError if such samples could not be saved there, before work is spent on them."""
+    extension, able = path.suffix.lower(), formats_for(dtype)
+    if extension not in _EXTENSIONS:
+        raise InputError(
+            f"cannot tell a format from the name {path.name}: end it in {', '.join(able)}"
+        )
+    if extension not in able:
+        raise InputError(
+            f"{path.name} would lose the precision of {dtype.name} samples: use {', '.join(able)}"
+        )
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` only once it is complete."""
+    target = path.resolve()
+    partial = target.with_name(f".{secrets.token_hex(6)}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {(error.strerror or str(error)).lower()}") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_image(path: Path, pixels: Array) -> None:
+    check_target(path, pixels.dtype)
+    extension = path.suffix.lower()
+    with replacing(path) as file:
+        if extension == ".npy":
+            np.save(file, pixels)
+        elif extension == ".png":
+            import imagecodecs
+
+            file.write(imagecodecs.png_encode(pixels))
+        elif extension in _PILLOW:
+            import PIL.Image
+
+            PIL.Image.fromarray(pixels).save(file, **_PILLOW[extension])
+        else:
+            import tifffile
+
+            tifffile.imwrite(file, pixels, photometric="rgb" if pixels.ndim == 3 else "minisblack")

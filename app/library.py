@@ -1,0 +1,116 @@
+"""The functions that `import kernelscope` offers. They all work in the caller's process."""
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernelscope.cases import Case, Inputs, resolve_values
+from kernelscope.compute import tasks
+from kernelscope.compute.job import Job
+from kernelscope.compute.reference import References
+from kernelscope.compute.server import Answer, Failure, attempt
+from kernelscope.engines import catalogue
+from kernelscope.engines.binding import bind
+from kernelscope.engines.catalogue import Function
+from kernelscope.engines.errors import InputError
+from kernelscope.engines.image import Array, Image
+from kernelscope.files.reading import MAX_PIXELS, read_image
+from kernelscope.results import Result, result_of
+
+
+def load(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Array:
+    """Read an image: upright, RGB or grey, with its sample type kept.
+
+    A multi-page file gives a stack, [page, row, col]. Whatever is dropped or converted, such as
+    alpha, is told in a warning. Raises InputError for a file that cannot be used.
+    """
+    image = read_image(path, max_pixels)
+    for note in image.notes:
+        warnings.warn(f"{image.name}: {note}", stacklevel=2)
+    # A grey stack that is 3 or 4 columns wide gets a channel axis, or it would pass for colour.
+    ambiguous = image.is_stack and not image.is_colour and image.pixels.shape[2] in (3, 4)
+    return image.pixels[..., np.newaxis] if ambiguous else image.pixels
+
+
+def _accepted(filter_name: str, arrays: Sequence[ArrayLike]) -> Sequence[Image]:
+    definition = catalogue.find_filter(filter_name)
+    return definition.accept([Image.from_array(array) for array in arrays])
+
+
+def apply(
+    filter_name: str,
+    /,
+    *inputs: ArrayLike,
+    engine: str = "multicore",
+    variant: str = "tuned",
+    out: Array | None = None,
+    **values: object,
+) -> Array:
+    """A filter's output, neither checked nor timed. `values` are its parameters and knobs.
+
+    Raises InputError for a bad name, value or array, and KernelError if the kernel cannot run.
+    """
+    chosen = catalogue.find_variant(filter_name, engine, variant)
+    parameters, knobs = resolve_values(chosen, values)
+    arrays = [image.pixels for image in _accepted(filter_name, inputs)]
+    shape, dtype = catalogue.find_filter(filter_name).layout(*arrays)
+    if out is None:
+        out = np.empty(shape, dtype)
+    elif (
+        not isinstance(out, np.ndarray)
+        or (out.shape, out.dtype) != (shape, dtype)
+        or not out.flags.writeable
+    ):
+        raise InputError(f"out must be a writable {dtype.name} array of shape {shape}")
+    usable = out.flags.c_contiguous and not any(np.may_share_memory(out, each) for each in arrays)
+    target = np.asarray(out) if usable else np.empty(shape, dtype)
+    bind(chosen, arrays, target, parameters | knobs).run()
+    if not usable:
+        out[...] = target
+    return out
+
+
+def run(
+    filter_name: str,
+    /,
+    *inputs: ArrayLike,
+    engine: str = "multicore",
+    variant: str = "tuned",
+    full: bool = False,
+    **values: object,
+) -> Result:
+    """Run one case, check it against the reference, and time it.
+
+    A case that would take long runs on a crop, which the result states, unless `full` is set.
+    A kernel's error is a `failed` result. Raises InputError for a bad name, value or array.
+    """
+    chosen = catalogue.find_variant(filter_name, engine, variant)
+    job = Job(
+        Case.of(chosen, Inputs.of(_accepted(filter_name, inputs)), values, full), References()
+    )
+    try:
+        while step := job.next_step():
+            reply = attempt(step.task)
+            if isinstance(reply, Answer):
+                step.receive(reply.value, True)
+            elif isinstance(reply, Failure):
+                job.fail(reply.reason)
+    finally:
+        tasks.forget()
+    result = result_of(job.report)
+    # A copy, so that a list of results does not hold a file descriptor each.
+    return result if result.output is None else replace(result, output=result.output.copy())
+
+
+def variant(filter_name: str, /, *, engine: str) -> Callable[[Function], Function]:
+    """Register your own function as a variant of a filter, under the function's name.
+
+    It takes the filter's inputs and `out`, then any parameters or knobs that it names. On the CPU
+    it is an `njit` function or any Python callable. For `cuda` it is a kernel, launched on a 2-D
+    grid that covers `out` with x along the columns, or a host function that launches kernels.
+    """
+    return catalogue.variant(filter_name, engine=engine)

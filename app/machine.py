@@ -1,0 +1,59 @@
+"""What this machine has."""
+
+import importlib.metadata
+import platform
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from kernelscope.engines.knobs import CORES
+
+_PACKAGES = (
+    "kernelscope",
+    "numpy",
+    "numba",
+    "numba-cuda",
+    "opencv-python-headless",
+    "PySide6-Essentials",
+)
+_VECTOR_SETS = {"avx512f": "AVX-512", "avx2": "AVX2", "sse2": "SSE2", "neon": "NEON"}
+
+
+def version_of(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def _processor_name() -> str:
+    details = Path("/proc/cpuinfo")
+    for line in details.read_text().splitlines() if details.exists() else ():
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def describe_machine() -> dict[str, Any]:
+    from numba.core.registry import cpu_target
+
+    from kernelscope.engines.cuda.adapter import find_gpu
+
+    # What numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can narrow.
+    _, target, features = cpu_target.target_context.codegen().magic_tuple()
+    enabled = features.split(",")
+    gpu = find_gpu()
+    return {
+        "system": platform.platform(terse=True),
+        "cpu": _processor_name(),
+        "cpu_target": target,
+        "vectors": next(
+            (name for flag, name in _VECTOR_SETS.items() if f"+{flag}" in enabled), None
+        ),
+        "cores": CORES,
+        "memory_gb": round(psutil.virtual_memory().total / 2**30, 1),
+        "gpu": None if isinstance(gpu, str) else gpu._asdict(),
+        "python": platform.python_version(),
+        "packages": {name: version_of(name) for name in _PACKAGES},
+    }

@@ -1,0 +1,46 @@
+"""Which part of a large input a slow case runs on."""
+
+import math
+from collections.abc import Sequence
+
+from kernelscope.engines.filter import Region
+
+WHOLE_SECONDS = 7.0
+"""A case that is expected to take longer runs on a crop, unless the whole is asked for."""
+WHOLE_EMULATED_SECONDS = 15.0
+"""More, because an emulated picture fills in as it runs and is not repeated for timing."""
+CROP_SECONDS = 1.0
+ALWAYS_EMULATED_SIDE = 128
+
+
+def centred(shape: Sequence[int], side: int) -> Region:
+    """The middle of `shape`, at most `side` long on each axis."""
+    lengths = [min(side, size) for size in shape]
+    starts = [(size - length) // 2 for size, length in zip(shape, lengths, strict=True)]
+    return tuple(
+        slice(start, start + length) for start, length in zip(starts, lengths, strict=True)
+    )
+
+
+def extent(region: Region) -> tuple[int, ...]:
+    return tuple(span.stop - span.start for span in region)
+
+
+def choose_crop(shape: Sequence[int], seconds: float, emulated: bool) -> Region | None:
+    """The crop for a case whose whole input is expected to take `seconds`, or None for no crop."""
+    if emulated and math.prod(shape) <= ALWAYS_EMULATED_SIDE**2:
+        return None
+    if seconds <= (WHOLE_EMULATED_SECONDS if emulated else WHOLE_SECONDS):
+        return None
+    affordable = math.prod(shape) * CROP_SECONDS / seconds
+    # Powers of two, so that panes of similar speed share one crop and one reference.
+    side = 4
+    while math.prod(extent(centred(shape, 2 * side))) <= affordable:
+        side *= 2
+    crop = centred(shape, side)
+    return None if extent(crop) == tuple(shape) else crop
+
+
+def size_text(region: Region) -> str:
+    """Columns first, as pictures are measured."""
+    return "×".join(map(str, reversed(extent(region))))

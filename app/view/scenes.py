@@ -1,0 +1,145 @@
+"""What one pane draws: its output, its difference from another, or the two side by side."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelscope.compute.report import Report
+from kernelscope.engines.filter import Region
+from kernelscope.engines.image import Array
+from kernelscope.engines.tolerance import amount_text, pixel_errors
+from kernelscope.measure.checking import FIRST_POISON, poisoned
+from kernelscope.view.pictures import Levels, Picture, to_bytes
+
+UNCHECKED_GREY = 72
+LEAST_FULL_SCALE = 4
+"""Levels. So that a rounding difference does not glow like a fault."""
+_HEAT_STOPS = (0, 0, 0), (70, 20, 130), (205, 60, 90), (250, 160, 30), (255, 255, 200)
+_HEAT = np.stack(
+    [
+        np.interp(range(256), np.linspace(0, 255, len(stops)), stops)
+        for stops in zip(*_HEAT_STOPS, strict=True)
+    ],
+    axis=1,
+).astype(np.uint8)
+
+
+class Mode(StrEnum):
+    OUTPUT = "output"
+    DIFFERENCE = "difference"
+    WIPE = "wipe"
+
+
+class Against(StrEnum):
+    REFERENCE = "reference"
+    BASELINE = "baseline"
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    picture: Picture | None = None
+    other: Picture | None = None
+    """Shown to the right of the wipe."""
+    caption: str = ""
+
+
+class Counterpart(NamedTuple):
+    """What an output is held against."""
+
+    name: Against
+    array: Array
+    crop: Region | None
+    tiles: Sequence[Region] | None = None
+    """Where `array` is known, if not everywhere."""
+
+
+class Worst(NamedTuple):
+    row: int
+    col: int
+    amount: float
+
+
+def counterpart(report: Report, against: Against, baseline: Report | None) -> Counterpart | None:
+    """None until it has been worked out."""
+    if against == Against.BASELINE:
+        if baseline is None or baseline.output is None or not baseline.has_picture:
+            return None
+        return Counterpart(against, baseline.output, baseline.crop)
+    if (reference := report.reference) is None:
+        return None
+    tiles = None if reference.share == 1 else reference.tiles
+    return Counterpart(against, reference.expected.array, report.crop, tiles)
+
+
+def _hide_unchecked(array: Array, other: Counterpart, filler: int) -> Array:
+    if other.tiles is None:
+        return array
+    hidden = np.full_like(array, filler)
+    for tile in other.tiles:
+        hidden[tile] = array[tile]
+    return hidden
+
+
+def _errors(output: Array, other: Counterpart) -> Array:
+    return _hide_unchecked(pixel_errors(output, other.array), other, 0)
+
+
+def worst_pixel(output: Array, other: Counterpart) -> Worst:
+    """On the input's coordinates. The two must be of the same crop."""
+    errors = _errors(output, other)
+    row, col = np.unravel_index(errors.argmax(), errors.shape)
+    top, left = (span.start for span in other.crop) if other.crop else (0, 0)
+    return Worst(top + int(row), left + int(col), float(errors[row, col]))
+
+
+def _difference(output: Array, other: Counterpart) -> Scene:
+    errors = _errors(output, other)
+    largest = float(errors.max())
+    finite = (
+        largest if np.isfinite(largest) else float(errors.max(where=np.isfinite(errors), initial=0))
+    )
+    scale = (finite or 1) if errors.dtype.kind == "f" else max(finite, LEAST_FULL_SCALE)
+    heat = _hide_unchecked(_HEAT[to_bytes(errors, Levels(0, scale))], other, UNCHECKED_GREY)
+    caption = f"Same as the {other.name}"
+    if largest:
+        caption = f"Up to {amount_text(largest, output)} from the {other.name}"
+    if other.tiles is not None:
+        caption += "; grey is unchecked"
+    return Scene(Picture.of(heat, errors, other.crop), caption=caption)
+
+
+def _written_rows(output: Array) -> Array:
+    """The top of an output that is still being filled in, down to the last finished row."""
+    untouched = poisoned(output[:, -1:], FIRST_POISON).reshape(len(output), -1).all(axis=1)
+    return output[: len(output) - int(np.argmin([*untouched[::-1], False]))].copy()
+
+
+def scene_key(report: Report, mode: Mode, other: Counterpart | None) -> Hashable:
+    """Changes whenever `compose` would give another scene."""
+    filling = None if report.has_picture else round(20 * (report.progress or 0))
+    compared = mode != Mode.OUTPUT and (other and (other.name, id(other.array)),)
+    return report.case, id(report.output), filling, mode, compared
+
+
+def compose(
+    report: Report, levels: Levels, mode: Mode, against: Against, other: Counterpart | None
+) -> Scene:
+    output = report.output
+    if output is not None and not report.has_picture:
+        output, mode = _written_rows(output), Mode.OUTPUT
+    if output is None or output.size == 0:
+        return Scene()
+    if mode == Mode.DIFFERENCE and other and other.crop == report.crop:
+        return _difference(output, other)
+    own = Picture.of(to_bytes(output, levels), output, report.crop)
+    if mode == Mode.OUTPUT:
+        return Scene(own)
+    if other is None:
+        return Scene(own, caption=f"Output only: the {against} is not ready")
+    if mode == Mode.DIFFERENCE:
+        return Scene(own, caption="Output only: the baseline ran on another part")
+    shown = _hide_unchecked(to_bytes(other.array, levels), other, UNCHECKED_GREY)
+    return Scene(own, Picture.of(shown, other.array, other.crop), f"◂ output | {other.name} ▸")

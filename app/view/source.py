@@ -1,0 +1,45 @@
+"""The open images, made ready for one filter and for showing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kernelscope.cases import Inputs
+from kernelscope.engines.errors import InputError
+from kernelscope.engines.filter import Filter
+from kernelscope.engines.image import Image
+from kernelscope.view.pictures import Levels, Picture, levels_for, to_bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    images: Sequence[Image]
+    is_sample: bool
+    filter_name: str
+    inputs: Inputs | None
+    refusal: str
+    """Why there are no inputs: the filter cannot take these images."""
+    picture: Picture
+    levels: Levels
+    notes: tuple[str, ...]
+
+    @classmethod
+    def prepare(cls, images: Sequence[Image], definition: Filter, is_sample: bool) -> "Source":
+        """Slow for a large image: never call it on the window's thread."""
+        shown = images[0].first_page()
+        used = images if len(images) in definition.input_counts else images[:1]
+        try:
+            inputs, refusal = Inputs.of(definition.accept(used)), ""
+        except InputError as error:
+            inputs, refusal = None, str(error)
+        notes = list(inputs.notes if inputs else shown.notes)
+        if len(used) < len(images):
+            notes.append(f"Only the first of {len(images)} files is used.")
+        if count := shown.count_non_finite():
+            notes.append(f"{count:,} NaN or infinite sample{'s' * (count > 1)}.")
+        levels = levels_for(shown.pixels)
+        if levels != (0, 255):
+            notes.append(f"Shown with levels {levels.black:g} to {levels.white:g}.")
+        picture = Picture.of(to_bytes(shown.pixels, levels), shown.pixels)
+        return cls(
+            images, is_sample, definition.name, inputs, refusal, picture, levels, tuple(notes)
+        )

@@ -1,0 +1,155 @@
+"""What the user has set up in the window, and the file that remembers it."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from kernelscope.engines import catalogue
+from kernelscope.engines.errors import InputError
+from kernelscope.engines.filter import Filter
+from kernelscope.engines.knobs import ENGINES
+from kernelscope.engines.settings import Setting, Value
+from kernelscope.files.writing import replacing
+
+FOLDER_VARIABLE = "KERNELSCOPE_CONFIG"
+FORMAT = 1
+FIRST_FILTER = "nlm"
+MAX_PANES = 6
+MAX_RECENT = 8
+
+
+@dataclass(eq=False)
+class Pane:
+    engine: str
+    variant: str = "tuned"
+    knobs: dict[str, Any] = field(default_factory=dict)
+    """Only those that the user has set, as in JSON, by name."""
+    full: bool = False
+
+
+@dataclass
+class Setup:
+    """One filter's parameters and panes."""
+
+    panes: list[Pane]
+    baseline: Pane
+    selected: Pane
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def first(cls, definition: Filter) -> "Setup":
+        panes = [Pane("serial", definition.baseline), Pane("multicore"), Pane("cuda")]
+        return cls(panes, panes[0], panes[1])
+
+    def add_pane(self) -> None:
+        """A copy of the selected pane, which is then selected."""
+        if len(self.panes) < MAX_PANES:
+            self.selected = Pane(
+                self.selected.engine, self.selected.variant, dict(self.selected.knobs)
+            )
+            self.panes.append(self.selected)
+
+    def remove_pane(self, pane: Pane) -> None:
+        if len(self.panes) > 1:
+            self.panes.remove(pane)
+            self.baseline = self.panes[0] if self.baseline is pane else self.baseline
+            self.selected = self.panes[-1] if self.selected is pane else self.selected
+
+
+def values_of(settings: Sequence[Setting], chosen: Mapping[str, object]) -> dict[str, Value]:
+    """By name. A remembered value that does not hold here, such as too many threads, is dropped."""
+    values = {each.name: each.default for each in settings}
+    for each in settings:
+        with suppress(KeyError, InputError):
+            values[each.name] = each.parse(chosen[each.name])
+    return values
+
+
+@dataclass
+class Workspace:
+    filter_name: str = FIRST_FILTER
+    setups: dict[str, Setup] = field(default_factory=dict)
+    recent: list[str] = field(default_factory=list)
+    layout: dict[str, str] = field(default_factory=dict)
+    """The window's geometry and dividers, as Qt saves them, in hexadecimal."""
+
+    @property
+    def filter(self) -> Filter:
+        return catalogue.find_filter(self.filter_name)
+
+    @property
+    def setup(self) -> Setup:
+        if self.filter_name not in self.setups:
+            self.setups[self.filter_name] = Setup.first(self.filter)
+        return self.setups[self.filter_name]
+
+    def note_opened(self, path: Path) -> None:
+        self.recent = list(dict.fromkeys([str(path.absolute()), *self.recent]))[:MAX_RECENT]
+
+
+def settings_path() -> Path:
+    folder = os.environ.get(FOLDER_VARIABLE) or platformdirs.user_config_dir("kernelscope", False)
+    return Path(folder) / "settings.json"
+
+
+def save_workspace(workspace: Workspace) -> None:
+    """Where it cannot be saved, the next start simply begins afresh."""
+    setups = {
+        name: {
+            "parameters": setup.parameters,
+            "panes": [
+                {"engine": p.engine, "variant": p.variant, "knobs": p.knobs} for p in setup.panes
+            ],
+            "baseline": setup.panes.index(setup.baseline),
+            "selected": setup.panes.index(setup.selected),
+        }
+        for name, setup in workspace.setups.items()
+    }
+    stored = {
+        "format": FORMAT,
+        "filter": workspace.filter_name,
+        "setups": setups,
+        "recent": workspace.recent,
+        "layout": workspace.layout,
+    }
+    with suppress(OSError, InputError):
+        settings_path().parent.mkdir(parents=True, exist_ok=True)
+        with replacing(settings_path()) as file:
+            file.write(json.dumps(stored, indent=1).encode())
+
+
+_DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError)
+
+
+def load_workspace() -> Workspace:
+    """Whatever is missing or damaged starts afresh, and the rest is kept."""
+    workspace, stored = Workspace(), {}
+    with suppress(*_DAMAGE):
+        stored = dict(json.loads(settings_path().read_bytes()))
+    with suppress(*_DAMAGE):
+        workspace.filter_name = catalogue.find_filter(stored["filter"]).name
+    with suppress(*_DAMAGE):
+        workspace.recent = [each for each in list.copy(stored["recent"]) if isinstance(each, str)]
+    with suppress(*_DAMAGE):
+        workspace.layout = {name: str(state) for name, state in stored["layout"].items()}
+    for name in catalogue.filters():
+        with suppress(*_DAMAGE):
+            workspace.setups[name] = _read_setup(stored["setups"][name])
+    return workspace
+
+
+def _read_setup(stored: Any) -> Setup:
+    panes = [
+        Pane(each["engine"], str(each["variant"]), dict(each["knobs"]))
+        for each in stored["panes"][:MAX_PANES]
+        if each["engine"] in ENGINES
+    ]
+    return Setup(
+        panes, panes[stored["baseline"]], panes[stored["selected"]], dict(stored["parameters"])
+    )

@@ -1,0 +1,52 @@
+"""How a report reads, in the window and on the command line alike."""
+
+from kernelscope.cases import Case
+from kernelscope.compute.report import Report, speedup
+from kernelscope.measure.timing import duration_text
+from kernelscope.results import status_of
+
+VERDICTS = {"ok": "✓ Right", "wrong": "✗ Wrong", "failed": "! Failed", "skipped": ""}
+
+
+def verdict_text(report: Report) -> str:
+    return VERDICTS[status_of(report)]
+
+
+def knobs_text(case: Case) -> str:
+    """Those that have a value, such as "threads 2"."""
+    values = dict(case.knobs)
+    set_knobs = (knob for knob in case.variant.knobs if values[knob.keyword] is not None)
+    return ", ".join(f"{knob.name} {knob.text(values[knob.keyword])}" for knob in set_knobs)
+
+
+def time_text(report: Report) -> str:
+    """The time for the whole input. "≈" marks an estimate from a crop."""
+    if report.emulated:
+        return "emulated"
+    if report.failure or (whole := report.whole_timing) is None:
+        return ""
+    return ("≈ " if report.crop else "") + duration_text(whole.median)
+
+
+def spread_text(report: Report) -> str:
+    if report.failure or (timing := report.timing) is None:
+        return ""
+    return f"±{timing.spread:.1%}, {timing.count} samples" if timing.count > 1 else "1 sample"
+
+
+def cpu_text(report: Report) -> str:
+    whole = report.whole_timing
+    if report.failure or whole is None or whole.cpu is None:
+        return ""
+    return ("≈ " if report.crop else "") + duration_text(whole.cpu)
+
+
+def transfers_text(report: Report) -> str:
+    whole = report.whole_timing
+    parts = whole.transfers._asdict().items() if whole and whole.transfers else ()
+    return ", ".join(f"{name} {duration_text(seconds)}" for name, seconds in parts)
+
+
+def speedup_text(report: Report, baseline: Report | None) -> str:
+    gain = speedup(report, baseline)
+    return "" if gain is None else "baseline" if report is baseline else str(gain)

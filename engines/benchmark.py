@@ -1,0 +1,19 @@
+"""A race between a filter's tuned variant and its fastest peer."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from kernelscope.engines.image import Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Benchmark:
+    title: str
+    inputs: Callable[[Array], tuple[Array, ...]]
+    """From the filter's sample image."""
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    peer_name: str
+    peer: Callable[..., object]
+    """(*inputs, out). It may write to `out`, so that neither side pays for allocating."""
+    required: float
+    """The least that the peer's time over ours should be."""

@@ -1,0 +1,256 @@
+"""Explicit SIMD for tuned kernels, as generic LLVM vectors that build for AVX2, AVX-512 and NEON.
+
+A vector keeps its element type: unlike numba's scalars, two `uint16` vectors add up to a `uint16`
+one. Operators take two vectors of one type, or a vector and a scalar, which is cast to match.
+`lanes` and other shapes must be constants. Nothing here checks bounds or wraps a negative index.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+_INDEX = ir.IntType(32)
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, element: Any, lanes: int) -> None:
+        self.element, self.lanes = element, lanes
+        super().__init__(f"{element}x{lanes}")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.element).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _is_float(vector: Vector) -> bool:
+    return isinstance(vector.element, types.Float)
+
+
+def _constants(*arguments: Any) -> bool:
+    return all(isinstance(each, types.IntegerLiteral) for each in arguments)
+
+
+def _pick(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(_INDEX, len(lanes)), lanes)
+    return builder.shuffle_vector(first, second, mask)
+
+
+def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+    if isinstance(given, Vector):
+        return value
+    blank = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    scalar = context.cast(builder, value, given, vector.element)
+    return _pick(
+        builder, builder.insert_element(blank, scalar, _INDEX(0)), blank, [0] * vector.lanes
+    )
+
+
+def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    pairs = zip(values, signature.args, strict=True)
+    return [_broadcast(context, builder, *pair, signature.return_type) for pair in pairs]
+
+
+def _common_vector(*operands: Any) -> Vector | None:
+    vectors = {each for each in operands if isinstance(each, Vector)}
+    numeric = all(isinstance(each, Vector | types.Number) for each in operands)
+    return vectors.pop() if numeric and len(vectors) == 1 else None
+
+
+def _define_operator(
+    name: str, floating: str | None, signed: str | None, unsigned: str | None
+) -> None:
+    def instruction(vector: Vector) -> str | None:
+        return floating if _is_float(vector) else signed if vector.element.signed else unsigned
+
+    def generic(_template: Any, operands: Any, _keywords: Any) -> Any:
+        vector = _common_vector(*operands)
+        return vector(*operands) if vector and instruction(vector) else None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        emit = getattr(builder, str(instruction(signature.return_type)))
+        return emit(*_operands(context, builder, signature, values))
+
+    for function in getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__"):
+        infer_global(function)(type("VectorOperator", (AbstractTemplate,), {"generic": generic}))
+        for pair in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+            lower_builtin(function, *pair)(generate)
+
+
+_define_operator("add", "fadd", "add", "add")
+_define_operator("sub", "fsub", "sub", "sub")
+_define_operator("mul", "fmul", "mul", "mul")
+_define_operator("truediv", "fdiv", None, None)
+_define_operator("floordiv", None, None, "udiv")
+_define_operator("lshift", None, "shl", "shl")
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Vector) -> Any:
+    """Where the vector at array[index] lies. The index is an integer, or one for each axis."""
+    array_type, index_type = signature.args[:2]
+    if isinstance(index_type, types.BaseTuple):
+        given = zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True)
+    else:
+        given = zip([values[1]], [index_type], strict=True)
+    indices = [context.cast(builder, *pair, types.intp) for pair in given]
+    array = context.make_array(array_type)(context, builder, values[0])
+    if len(indices) == 1:
+        first = builder.gep(array.data, indices)
+    else:
+        first = cgutils.get_item_pointer(context, builder, array_type, array, indices)
+    return builder.bitcast(first, context.get_value_type(vector).as_pointer())
+
+
+@intrinsic(prefer_literal=True)
+def load(_typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """`lanes` neighbours from array[index] on. A lone index counts through the whole array."""
+    if not _constants(lanes) or array.layout != "C":
+        return None
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, vector), align=1)
+
+    return vector(array, index, lanes), generate
+
+
+@intrinsic
+def store(_typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """The reverse of `load`."""
+    if vector.element != array.dtype or array.layout != "C" or not array.mutable:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values, vector), align=1)
+
+    return types.none(array, index, vector), generate
+
+
+@intrinsic(prefer_literal=True)
+def splat(_typing: Any, scalar: Any, lanes: Any) -> Any:
+    """A vector with the scalar in every lane."""
+    if not _constants(lanes):
+        return None
+    vector = Vector(types.unliteral(scalar), lanes.literal_value)
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return _broadcast(context, builder, values[0], scalar, vector)
+
+    return vector(scalar, lanes), generate
+
+
+@intrinsic(prefer_literal=True)
+def every(_typing: Any, vector: Any, first: Any, stride: Any) -> Any:
+    """vector[first::stride], such as one channel of interleaved pixels."""
+    if not _constants(first, stride):
+        return None
+    lanes = list(range(first.literal_value, vector.lanes, stride.literal_value))
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return _pick(builder, values[0], values[0], lanes)
+
+    return Vector(vector.element, len(lanes))(vector, first, stride), generate
+
+
+def _conversion(source: Any, target: Any) -> str:
+    if isinstance(source, types.Float) != isinstance(target, types.Float):
+        if isinstance(target, types.Float):
+            return "sitofp" if source.signed else "uitofp"
+        return "fptosi" if target.signed else "fptoui"
+    if source.bitwidth == target.bitwidth:
+        return "bitcast"
+    if isinstance(source, types.Float):
+        return "fpext" if target.bitwidth > source.bitwidth else "fptrunc"
+    if target.bitwidth < source.bitwidth:
+        return "trunc"
+    return "sext" if source.signed else "zext"
+
+
+def _converter(vector: Vector, element: Any) -> tuple[Vector, Callable[..., Any]]:
+    result = Vector(element, vector.lanes)
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        emit = getattr(builder, _conversion(vector.element, element))
+        return emit(values[0], context.get_value_type(result))
+
+    return result, generate
+
+
+@intrinsic
+def convert(_typing: Any, vector: Any, dtype: Any) -> Any:
+    """Each lane as another type, such as `np.float32` or `out.dtype`. It truncates, as C does."""
+    result, generate = _converter(vector, dtype.dtype)
+    return result(vector, dtype), generate
+
+
+@intrinsic
+def widen(_typing: Any, vector: Any) -> Any:
+    """Integer lanes at twice their width."""
+    wider = types.Integer.from_bitwidth(2 * vector.element.bitwidth, vector.element.signed)
+    result, generate = _converter(vector, wider)
+    return result(vector), generate
+
+
+@intrinsic
+def reinterpret(_typing: Any, vector: Any, dtype: Any) -> Any:
+    """The same bits as lanes of another type."""
+    result = Vector(dtype.dtype, vector.lanes * vector.element.bitwidth // dtype.dtype.bitwidth)
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(result))
+
+    return result(vector, dtype), generate
+
+
+def _selector(comparison: str, first: Any, second: Any) -> Any:
+    vector = _common_vector(first, second)
+    if vector is None:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        left, right = _operands(context, builder, signature, values)
+        if _is_float(vector):
+            chosen = builder.fcmp_ordered(comparison, left, right)
+        else:
+            compare = builder.icmp_signed if vector.element.signed else builder.icmp_unsigned
+            chosen = compare(comparison, left, right)
+        return builder.select(chosen, left, right)
+
+    return vector(first, second), generate
+
+
+@intrinsic
+def minimum(_typing: Any, first: Any, second: Any) -> Any:
+    """The lesser in each lane, and `second` where either is NaN."""
+    return _selector("<", first, second)
+
+
+@intrinsic
+def maximum(_typing: Any, first: Any, second: Any) -> Any:
+    """The greater in each lane, and `second` where either is NaN."""
+    return _selector(">", first, second)
+
+
+@intrinsic
+def multiply_add(_typing: Any, first: Any, second: Any, addend: Any) -> Any:
+    """first × second + addend, fused where the processor can."""
+    vector = _common_vector(first, second, addend)
+    if vector is None or not _is_float(vector):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lowered = context.get_value_type(vector)
+        name = f"llvm.fmuladd.v{vector.lanes}f{vector.element.bitwidth}"
+        function_type = ir.FunctionType(lowered, [lowered] * 3)
+        function = cgutils.get_or_insert_function(builder.module, function_type, name)
+        return builder.call(function, _operands(context, builder, signature, values))
+
+    return vector(first, second, addend), generate

@@ -1,0 +1,140 @@
+"""Runs a launch block by block. Within a block, each thread runs until it has to wait."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from types import FunctionType
+
+import numba
+import numpy as np
+
+from kernelscope.engines import control
+from kernelscope.engines.cuda.emulator import state as at
+from kernelscope.engines.cuda.emulator.meetings import MEETINGS
+from kernelscope.engines.cuda.emulator.translate import Program, translate
+from kernelscope.engines.cuda.launch import Launch, check_shared
+from kernelscope.engines.cuda.limits import WARP_SIZE
+from kernelscope.engines.errors import KernelError
+from kernelscope.engines.image import Array
+
+GARBAGE = 0xFF
+"""Memory starts as this byte, which makes a float NaN, so that reading it unwritten shows."""
+_USUAL_LOCAL_BYTES = 256
+_FINISHED = -1
+
+
+def garbage(size: int) -> Array:
+    """Bytes that are aligned as the device's allocator aligns them."""
+    memory = np.full(size + 256, GARBAGE, np.uint8)
+    first = -memory.ctypes.data % 256
+    return memory[first : first + size]
+
+
+def run_grid(kernel: FunctionType, launch: Launch, arguments: Sequence[object]) -> None:
+    program = translate(kernel)
+    threads = launch.threads_per_block
+    shared = garbage(program.shared_arrays * at.SHARED_SLOT).reshape(program.shared_arrays, -1)
+    local = np.empty((threads * program.local_arrays, at.LOCAL_SLOT), np.uint8)
+    local[:, :_USUAL_LOCAL_BYTES] = GARBAGE
+    state = np.zeros(at.SIZE, np.int64)
+    state[at.BLOCK_DIM : at.BLOCK_DIM + 3] = launch.block
+    state[at.GRID_DIM : at.GRID_DIM + 3] = launch.grid
+    state[at.SHARED_ADDRESS], state[at.DYNAMIC_BYTES] = shared.ctypes.data, launch.shared_bytes
+    state[at.LOCAL_ADDRESS], state[at.LOCAL_ARRAYS] = local.ctypes.data, program.local_arrays
+    indices = state[at.THREAD_INDEX :][: 3 * threads].reshape(threads, 3)
+    indices[:] = np.transpose(np.unravel_index(range(threads), launch.block, order="F"))
+    shared_sizes = state[at.SHARED_BYTES :][: program.shared_arrays]
+    shared_sizes[0] = launch.shared_bytes
+    entry = program.entry.compile(tuple(map(numba.typeof, (state, 0, *arguments))))
+
+    blocks = itertools.product(*map(range, reversed(launch.grid)))
+    for done, block in enumerate(blocks):
+        control.report(done, math.prod(launch.grid))
+        state[at.BLOCK_INDEX : at.BLOCK_INDEX + 3] = block[::-1]
+        try:
+            if program.waits:
+                running = [entry(state, thread, *arguments) for thread in range(threads)]
+                _Block(program, state, running).run()
+            else:
+                entry(state, threads, *arguments)
+        except (at.OutOfBounds, at.Misaligned, at.TooLarge) as fault:
+            thread = indices[state[at.FAULT_THREAD]].tolist()
+            raise KernelError(
+                f"{_describe(fault, program, state)}, in thread {tuple(thread)} of block {block[::-1]}"
+            ) from None
+        sizes = shared_sizes.tolist()
+        check_shared(sum(sizes))
+        for memory, size in zip(shared, sizes, strict=True):
+            memory[:size] = GARBAGE
+
+
+def _describe(fault: Exception, program: Program, state: Array) -> str:
+    site = program.sites[state[at.FAULT_SITE]]
+    index, size = state[at.FAULT_INDEX], state[at.FAULT_SIZE]
+    if isinstance(fault, at.TooLarge):
+        return f"{site}: {site.text} has {index:,} bytes, over the limit of {size:,}"
+    if isinstance(fault, at.Misaligned):
+        return f"{site}: a wide access to {site.text} is not aligned to {size} bytes"
+    return (
+        f"{site}: index {index} is out of bounds for axis {state[at.FAULT_AXIS]} "
+        f"of {site.text}, whose size is {size}"
+    )
+
+
+class _Block:
+    """The threads of one block, as generators that yield the site where they wait."""
+
+    def __init__(self, program: Program, state: Array, threads: list[Iterator[int]]) -> None:
+        self._sites, self._state, self._threads = program.sites, state, threads
+        self._places = [0] * len(threads)
+        self._within_warp = {
+            number
+            for number, site in enumerate(program.sites)
+            if site.waits and not MEETINGS[site.text].whole_block
+        }
+
+    def run(self) -> None:
+        while True:
+            for first in range(0, len(self._threads), WARP_SIZE):
+                self._run_warp(range(first, min(first + WARP_SIZE, len(self._threads))))
+            barriers = set(self._places) - {_FINISHED}
+            if not barriers:
+                return
+            if len(barriers) > 1:
+                places = " and ".join(str(self._sites[site]) for site in sorted(barriers))
+                raise KernelError(f"the threads of a block wait at different barriers: {places}")
+            if MEETINGS[self._sites[barriers.pop()].text].read:
+                present = np.array(self._places) != _FINISHED
+                votes = self._state[at.POSTED :][: len(present)][present]
+                self._state[at.BARRIER_VOTES] = np.count_nonzero(votes)
+                self._state[at.BARRIER_THREADS] = len(votes)
+
+    def _run_warp(self, warp: range) -> None:
+        """Until each of its threads has finished or reached a barrier."""
+        places, threads = self._places, self._threads
+        ready = [thread for thread in warp if places[thread] != _FINISHED]
+        while ready:
+            control.checkpoint()
+            for thread in ready:
+                places[thread] = next(threads[thread], _FINISHED)
+            waiting = [thread for thread in warp if places[thread] in self._within_warp]
+            ready = self._release(warp, waiting) if waiting else []
+
+    def _release(self, warp: range, waiting: list[int]) -> list[int]:
+        """A group of lanes whose partners have all arrived, with their values published."""
+        state, first = self._state, warp.start
+        masks = state[at.MASK + first :][:WARP_SIZE].tolist()
+        alive = sum(1 << thread - first for thread in warp if self._places[thread] != _FINISHED)
+        groups: dict[tuple[str, int], list[int]] = {}
+        for thread in waiting:
+            kind = self._sites[self._places[thread]].text
+            groups.setdefault((kind, masks[thread - first]), []).append(thread)
+        for (_, mask), group in groups.items():
+            arrived = sum(1 << thread - first for thread in group)
+            if mask & alive == arrived:
+                state[at.ACTIVE + first // WARP_SIZE] = arrived
+                posted = state[at.POSTED + first :][:WARP_SIZE]
+                state[at.PUBLISHED + first :][:WARP_SIZE] = posted
+                return group
+        site = self._sites[self._places[waiting[0]]]
+        raise KernelError(f"{site}: the lanes that reach {site.text} are not those in its mask")

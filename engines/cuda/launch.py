@@ -1,0 +1,62 @@
+"""The shape of a kernel launch, checked against the hardware's limits."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from kernelscope.engines.cuda.limits import MAX_GRID, MAX_SHARED_BYTES, block_problem
+from kernelscope.engines.errors import KernelError
+
+
+class Launch(NamedTuple):
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    shared_bytes: int
+    """Dynamic shared memory."""
+
+    @classmethod
+    def checked(
+        cls,
+        grid: int | Sequence[int],
+        block: int | Sequence[int],
+        _stream: object = 0,
+        shared_bytes: int = 0,
+    ) -> Self:
+        """From what stands in `kernel[…]`, with three axes each. Raises KernelError."""
+        grid, block = _axes(grid), _axes(block)
+        if problem := block_problem(block):
+            raise KernelError(problem)
+        for axis, blocks, limit in zip("xyz", grid, MAX_GRID, strict=False):
+            if not 1 <= blocks <= limit:
+                raise KernelError(
+                    f"the grid has {blocks:,} blocks along {axis}, and the limit is 1 to {limit:,}"
+                )
+        check_shared(shared_bytes)
+        return cls((*grid, 1, 1)[:3], (*block, 1, 1)[:3], int(shared_bytes))
+
+    @property
+    def threads_per_block(self) -> int:
+        return math.prod(self.block)
+
+
+def _axes(sizes: int | Sequence[int]) -> tuple[int, ...]:
+    axes = tuple(map(int, sizes)) if isinstance(sizes, Sequence) else (int(sizes),)
+    if not 1 <= len(axes) <= 3:
+        raise KernelError(f"a grid or block has one to three axes, not {len(axes)}")
+    return axes
+
+
+def check_shared(size: int) -> None:
+    if size > MAX_SHARED_BYTES:
+        raise KernelError(
+            f"a block needs {size:,} bytes of shared memory, over the limit of {MAX_SHARED_BYTES:,}"
+        )
+
+
+def blocks_for(items: int, per_block: int) -> int:
+    return max(1, -(-items // per_block))
+
+
+def covering(shape: Sequence[int], block: Sequence[int]) -> tuple[int, int]:
+    """The grid that gives each (row, col) of `shape` a thread, with x along the columns."""
+    return blocks_for(shape[1], block[0]), blocks_for(shape[0], block[1])

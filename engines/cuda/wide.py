@@ -1,0 +1,54 @@
+"""16-byte loads and stores for kernels. The compiler never merges neighbouring ones by itself.
+
+A quad is four `float32` of a float array, or four `uint32` words of an integer one. The array is
+flat, and quad n is its bytes 16n to 16n + 15.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from kernelscope.engines.cuda.adapter import intrinsic
+
+QUAD_BYTES = 16
+
+
+def _word_type(array: Any) -> Any:
+    return types.float32 if isinstance(array.dtype, types.Float) else types.uint32
+
+
+def _pointer(context: Any, builder: Any, array: Any, values: Any, pointee: Any) -> Any:
+    data = context.make_array(array)(context, builder, values[0]).data
+    return builder.gep(builder.bitcast(data, pointee.as_pointer()), [values[1]])
+
+
+def define_load_quad(_typing: Any, array: Any, quad: Any) -> Any:
+    words = types.UniTuple(_word_type(array), 4)
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        vector = ir.VectorType(context.get_value_type(words.dtype), 4)
+        loaded = builder.load(_pointer(context, builder, array, values, vector), align=QUAD_BYTES)
+        lanes = [builder.extract_element(loaded, ir.IntType(32)(lane)) for lane in range(4)]
+        return context.make_tuple(builder, words, lanes)
+
+    return words(array, types.intp), generate
+
+
+def define_store_quad(_typing: Any, array: Any, quad: Any, words: Any) -> Any:
+    word = _word_type(array)
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        vector = ir.Constant(ir.VectorType(context.get_value_type(word), 4), ir.Undefined)
+        for lane in range(4):
+            value = context.cast(builder, builder.extract_value(values[2], lane), words[lane], word)
+            vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
+        pointer = _pointer(context, builder, array, values, vector.type)
+        builder.store(vector, pointer, align=QUAD_BYTES)
+
+    return types.none(array, types.intp, words), generate
+
+
+# The emulator builds the same two definitions for the CPU.
+load_quad = intrinsic(define_load_quad)
+store_quad = intrinsic(define_store_quad)

@@ -1,0 +1,110 @@
+"""Colour to grey on the CPU, from naive to tuned."""
+
+import numpy as np
+
+from kernelscope.engines.catalogue import variant
+from kernelscope.engines.cpu.jit import kernel, step
+from kernelscope.engines.cpu.team import Team
+from kernelscope.engines.cpu.vectors import Vector, convert, every, load, store, widen
+from kernelscope.engines.image import Array
+from kernelscope.engines.knobs import CPU_ENGINES
+
+BAND_PIXELS = 1 << 19
+"""About a tenth of a millisecond of tuned work: long beside the cost of dealing it."""
+
+PIXELS = 32
+RGB_LANES = 3 * PIXELS
+
+
+def _band(pixels_per_line: int) -> int:
+    return max(1, BAND_PIXELS // pixels_per_line)
+
+
+@kernel
+def _by_columns(start: int, stop: int, image: Array, out: Array) -> None:
+    for col in range(start, stop):
+        for row in range(image.shape[0]):
+            red, green, blue = image[row, col, 0], image[row, col, 1], image[row, col, 2]
+            out[row, col] = (30.0 * red + 59.0 * green + 11.0 * blue) / 100
+
+
+@variant("grey", engine=CPU_ENGINES, name="column-major")
+def column_major(image: Array, out: Array, team: Team) -> None:
+    """Walks down each column, so every pixel is on another cache line than the last."""
+    team.deal(_by_columns, out.shape[1], image, out, band=_band(out.shape[0]))
+
+
+@kernel
+def _split_planes(start: int, stop: int, image: Array, planes: Array) -> None:
+    for row in range(start, stop):
+        for channel in range(3):
+            for col in range(image.shape[1]):
+                planes[channel, row, col] = image[row, col, channel]
+
+
+@kernel
+def _weigh_planes(start: int, stop: int, planes: Array, out: Array) -> None:
+    for row in range(start, stop):
+        red, green, blue = planes[0, row], planes[1, row], planes[2, row]
+        for col in range(out.shape[1]):
+            out[row, col] = 0.3 * red[col] + 0.59 * green[col] + 0.11 * blue[col]
+
+
+@variant("grey", engine=CPU_ENGINES, name="float-planar")
+def float_planar(image: Array, out: Array, team: Team) -> None:
+    """Walks along rows, but splits the image into three planes and weighs them in float64."""
+    planes = np.empty((3, *out.shape), image.dtype)
+    team.deal(_split_planes, len(out), image, planes, band=_band(out.shape[1]))
+    team.deal(_weigh_planes, len(out), planes, out, band=_band(out.shape[1]))
+
+
+@variant("grey", engine=CPU_ENGINES)
+def library(image: Array, out: Array, threads: int) -> None:
+    """OpenCV's `transform` with the same weights. It rounds where the definition truncates."""
+    import cv2
+
+    usual = cv2.getNumThreads()
+    cv2.setNumThreads(threads)
+    try:
+        cv2.transform(image, np.array([[0.3, 0.59, 0.11]]), dst=out)
+    finally:
+        cv2.setNumThreads(usual)
+
+
+@step
+def _channels(image: Array, pixel: int) -> tuple[Vector, Vector, Vector]:
+    samples = load(image, 3 * pixel, RGB_LANES)
+    return every(samples, 0, 3), every(samples, 1, 3), every(samples, 2, 3)
+
+
+@kernel
+def _integer_rows(start: int, stop: int, image: Array, out: Array) -> None:
+    first, last = start * out.shape[1], stop * out.shape[1]
+    rest = last - (last - first) % PIXELS
+    for pixel in range(first, rest, PIXELS):
+        red, green, blue = _channels(image, pixel)
+        total = widen(red) * 30 + widen(green) * 59 + widen(blue) * 11
+        store(out, pixel, convert(total // 100, out.dtype))
+    for pixel in range(rest, last):
+        red, green, blue = (
+            image.flat[3 * pixel],
+            image.flat[3 * pixel + 1],
+            image.flat[3 * pixel + 2],
+        )
+        out.flat[pixel] = (30 * red + 59 * green + 11 * blue) // 100
+
+
+@kernel
+def _float_rows(start: int, stop: int, image: Array, out: Array) -> None:
+    samples, greys = image[start:stop].reshape(-1), out[start:stop].reshape(-1)
+    for pixel in range(len(greys)):
+        red, green, blue = samples[3 * pixel], samples[3 * pixel + 1], samples[3 * pixel + 2]
+        # In float32 the sum would round three times, and no longer be exact.
+        greys[pixel] = 0.3 * red + 0.59 * green + 0.11 * blue
+
+
+@variant("grey", engine=CPU_ENGINES)
+def tuned(image: Array, out: Array, team: Team) -> None:
+    """One pass, 32 pixels at a time, in the narrowest integers that hold the sum."""
+    rows = _float_rows if out.dtype.kind == "f" else _integer_rows
+    team.deal(rows, len(out), image, out, band=_band(out.shape[1]))

@@ -1,0 +1,297 @@
+"""Non-local means on the CPU, from naive to tuned.
+
+Below `tuned`, a kernel reads `guide`, the scaled and mirrored image as [row, col, channel], and
+writes float32 `means`. `falloff` turns a distance summed over the channels into an exponent.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kernelscope.engines.catalogue import variant
+from kernelscope.engines.cpu.jit import kernel, step
+from kernelscope.engines.cpu.team import Team
+from kernelscope.engines.filters.nlm import tiles
+from kernelscope.engines.filters.nlm.fourier import transform
+from kernelscope.engines.filters.nlm.tiles import TILE_COLS, TILE_ROWS, Plan
+from kernelscope.engines.image import Array, full_scale
+from kernelscope.engines.knobs import CPU_ENGINES
+
+MOVING_BAND = 32
+
+
+def padded(image: Array, margin: int) -> Array:
+    """float32 [row, col, channel], in the input's units, mirrored by `margin` on every side."""
+    widths = (margin, margin), (margin, margin), (0, 0)
+    return np.pad(np.atleast_3d(image).astype(np.float32), widths, mode="symmetric")
+
+
+def average(
+    rows_kernel: Any,
+    image: Array,
+    out: Array,
+    window: int,
+    patch: int,
+    sigma: float,
+    team: Team,
+    values: Array | None = None,
+    band: int = 1,
+) -> None:
+    """Run one of the plain kernels. It averages `values`, where given, in place of the image."""
+    margin = window // 2 + patch // 2
+    guide = padded(image, margin)
+    means = np.empty((*out.shape[:2], guide.shape[2]), np.float32)
+    scale = full_scale(image.dtype)
+    falloff = -1 / (2 * (sigma * scale) ** 2 * guide.shape[2])
+    values = guide if values is None else padded(values, margin)
+    team.deal(rows_kernel, len(out), guide, values, window, patch, falloff, means, band=band)
+    if out.dtype.kind != "f":
+        means = np.clip(np.rint(means), 0, scale)
+    out[...] = means.reshape(out.shape)
+
+
+@step
+def _correlate(
+    guide: Array, row: int, col: int, window: int, patch: int, spectra: Array, distances: Array
+) -> None:
+    """distances[down, across] = Σ a² + Σ b² − 2 Σ a·b, with the last sum from three transforms."""
+    area, own = spectra[0], spectra[1]
+    radius, extent = window // 2, window + patch - 1
+    distances[:] = 0
+    for channel in range(guide.shape[2]):
+        spectra[:] = 0
+        for y, x in np.ndindex(extent, extent):
+            area[y, x] = guide[row + y, col + x, channel]
+        own_energy = 0.0
+        for y, x in np.ndindex(patch, patch):
+            own[y, x] = area[radius + y, radius + x]
+            own_energy += own[y, x].real ** 2
+        for down, across in np.ndindex(window, window):
+            distances[down, across] += own_energy
+            for y, x in np.ndindex(patch, patch):
+                distances[down, across] += area[down + y, across + x].real ** 2
+        transform(area, -1.0)
+        transform(own, -1.0)
+        for y, x in np.ndindex(area.shape):
+            area[y, x] *= own[y, x].conjugate()
+        transform(area, 1.0)
+        for down, across in np.ndindex(window, window):
+            distances[down, across] -= 2 * area[down, across].real / area.size
+    distances[radius, radius] = 0  # Rounding must not take away a pixel's own weight.
+
+
+@step
+def _add_weighted(weight: float, values: Array, row: int, col: int, totals: Array) -> None:
+    """`totals` is Σ weight·value for each channel, then Σ weight."""
+    for channel in range(values.shape[2]):
+        totals[channel] += weight * values[row, col, channel]
+    totals[-1] += weight
+
+
+@step
+def _store_mean(totals: Array, means: Array, row: int, col: int) -> None:
+    for channel in range(means.shape[2]):
+        means[row, col, channel] = totals[channel] / totals[-1]
+
+
+@kernel
+def _fft_rows(
+    start: int,
+    stop: int,
+    guide: Array,
+    values: Array,
+    window: int,
+    patch: int,
+    falloff: float,
+    means: Array,
+) -> None:
+    side, half = 1, patch // 2
+    while side < window + patch - 1:
+        side *= 2
+    spectra = np.empty((2, side, side), np.complex128)
+    distances, totals = np.empty((window, window)), np.empty(means.shape[2] + 1)
+    for row in range(start, stop):
+        for col in range(means.shape[1]):
+            _correlate(guide, row, col, window, patch, spectra, distances)
+            totals[:] = 0
+            for down, across in np.ndindex(window, window):
+                weight = math.exp(falloff * max(distances[down, across], 0.0))
+                _add_weighted(weight, values, row + half + down, col + half + across, totals)
+            _store_mean(totals, means, row, col)
+
+
+@variant("nlm", engine=CPU_ENGINES, name="per-pixel-fft")
+def per_pixel_fft(
+    image: Array, out: Array, window: int, patch: int, sigma: float, team: Team
+) -> None:
+    """Correlates each pixel's patch with its window by three float64 Fourier transforms."""
+    average(_fft_rows, image, out, window, patch, sigma, team)
+
+
+@step
+def _patch_distance(guide: Array, own: int, other: int, patch: int) -> np.float32:
+    """Between the patches whose first samples are at these places in the flat guide."""
+    distance = np.float32(0)
+    for y in range(patch):
+        line = y * guide.shape[1] * guide.shape[2]
+        for x in range(line, line + patch * guide.shape[2]):
+            gap = guide.flat[own + x] - guide.flat[other + x]
+            distance += gap * gap
+    return distance
+
+
+@step
+def _window_sums(
+    guide: Array,
+    row: int,
+    col: int,
+    window: int,
+    patch: int,
+    falloff: float,
+    values: Array,
+    totals: Array,
+) -> None:
+    radius, half = window // 2, patch // 2
+    _, width, channels = guide.shape
+    own = ((row + radius) * width + col + radius) * channels
+    totals[:] = 0
+    for y in range(row, row + window):
+        for x in range(col, col + window):
+            distance = _patch_distance(guide, own, (y * width + x) * channels, patch)
+            _add_weighted(
+                math.exp(np.float32(falloff) * distance), values, y + half, x + half, totals
+            )
+
+
+@kernel
+def direct_rows(
+    start: int,
+    stop: int,
+    guide: Array,
+    values: Array,
+    window: int,
+    patch: int,
+    falloff: float,
+    means: Array,
+) -> None:
+    totals = np.empty(means.shape[2] + 1)
+    for row in range(start, stop):
+        for col in range(means.shape[1]):
+            _window_sums(guide, row, col, window, patch, falloff, values, totals)
+            _store_mean(totals, means, row, col)
+
+
+@variant("nlm", engine=CPU_ENGINES)
+def direct(image: Array, out: Array, window: int, patch: int, sigma: float, team: Team) -> None:
+    """The definition as written: every patch distance is summed from scratch."""
+    average(direct_rows, image, out, window, patch, sigma, team)
+
+
+@kernel
+def _dead_store_rows(
+    start: int,
+    stop: int,
+    guide: Array,
+    values: Array,
+    window: int,
+    patch: int,
+    falloff: float,
+    means: Array,
+) -> None:
+    radius, half = window // 2, patch // 2
+    _, width, channels = guide.shape
+    for row in range(start, stop):
+        for col in range(means.shape[1]):
+            own = ((row + radius) * width + col + radius) * channels
+            for channel in range(channels):
+                total = weights = 0.0
+                for y in range(row, row + window):
+                    for x in range(col, col + window):
+                        distance = _patch_distance(guide, own, (y * width + x) * channels, patch)
+                        weight = math.exp(np.float32(falloff) * distance)
+                        total += weight * values[y + half, x + half, channel]
+                        weights += weight
+                means[row, col, channel] = 100  # The mistake: this should be total / weights.
+
+
+@variant("nlm", engine=CPU_ENGINES, name="dead-store", pitfall=True)
+def dead_store(image: Array, out: Array, window: int, patch: int, sigma: float, team: Team) -> None:
+    """Stores a constant "just for a test", so the compiler deletes the work and it looks fast."""
+    average(_dead_store_rows, image, out, window, patch, sigma, team)
+
+
+@step
+def _add_row_of_squares(
+    guide: Array, own_row: int, own_col: int, row: int, col: int, sign: float, columns: Array
+) -> None:
+    own, other = guide[own_row, own_col:], guide[row, col:]
+    for channel in range(guide.shape[2]):
+        for x in range(len(columns)):
+            gap = np.float64(own[x, channel]) - other[x, channel]
+            columns[x] += sign * gap * gap
+
+
+@kernel
+def _moving_rows(
+    start: int,
+    stop: int,
+    guide: Array,
+    values: Array,
+    window: int,
+    patch: int,
+    falloff: float,
+    means: Array,
+) -> None:
+    radius, half = window // 2, patch // 2
+    _, cols, channels = means.shape
+    totals = np.zeros((stop - start, cols, channels + 1))
+    columns = np.empty(cols + patch - 1)
+    for down, across in np.ndindex(window, window):
+        columns[:] = 0
+        for y in range(start, start + patch - 1):
+            _add_row_of_squares(guide, y + radius, radius, y + down, across, 1.0, columns)
+        for row in range(start, stop):
+            y = row + patch - 1
+            _add_row_of_squares(guide, y + radius, radius, y + down, across, 1.0, columns)
+            distance = 0.0
+            for x in range(patch - 1):
+                distance += columns[x]
+            for col in range(cols):
+                distance += columns[col + patch - 1]
+                weight = math.exp(np.float32(falloff * max(distance, 0.0)))
+                _add_weighted(
+                    weight, values, row + half + down, col + half + across, totals[row - start, col]
+                )
+                distance -= columns[col]
+            _add_row_of_squares(guide, row + radius, radius, row + down, across, -1.0, columns)
+    for row in range(start, stop):
+        for col in range(cols):
+            _store_mean(totals[row - start, col], means, row, col)
+
+
+@variant("nlm", engine=CPU_ENGINES, name="moving-sums")
+def moving_sums(
+    image: Array, out: Array, window: int, patch: int, sigma: float, team: Team
+) -> None:
+    """Takes one offset at a time and slides the patch sum along, so the patch size costs nothing."""
+    average(_moving_rows, image, out, window, patch, sigma, team, band=MOVING_BAND)
+
+
+@kernel
+def _tuned_rows(start: int, stop: int, image: Array, plan: Plan, out: Array) -> None:
+    rows = stop - start
+    planes, lines, sums = tiles.workspace(image, rows, plan)
+    for left in range(0, image.shape[1], TILE_COLS):
+        cols = min(TILE_COLS, image.shape[1] - left)
+        tiles.load_tile(image, start, left, plan, planes)
+        tiles.sum_tile(planes, planes, plan, rows, cols, lines, sums)
+        tiles.store_tile(sums, plan, start, left, rows, cols, out)
+
+
+@variant("nlm", engine=CPU_ENGINES)
+def tuned(image: Array, out: Array, window: int, patch: int, sigma: float, team: Team) -> None:
+    """Moving sums in cache-sized tiles and SIMD, with each weight used for both of its pixels."""
+    image, out = image.reshape(*image.shape[:2], -1), out.reshape(*out.shape[:2], -1)
+    plan = tiles.plan_for(image, window, patch, sigma)
+    team.deal(_tuned_rows, len(out), image, plan, out, band=TILE_ROWS)

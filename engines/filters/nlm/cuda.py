@@ -1,0 +1,308 @@
+"""Non-local means in CUDA, from naive to tuned.
+
+A first kernel spreads the image into mirrored float32 planes [channel, row, col], so that the main
+one has no borders to test. It takes weights from `guide` and averages `values`, which for this
+filter are the same planes.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy import float32, float64, int32, uint32
+
+from kernelscope.engines.catalogue import variant
+from kernelscope.engines.cuda.adapter import Kernel, cuda
+from kernelscope.engines.cuda.launch import covering
+from kernelscope.engines.cuda.limits import MAX_SHARED_BYTES
+from kernelscope.engines.image import Array, full_scale
+from kernelscope.engines.knobs import BLOCK
+
+STRIP = 4
+"""Rows that one thread of `tuned` computes. More share more work, but leave too few threads."""
+TUNED_BLOCK = (BLOCK.starting_at((32, 8)),)
+PLAIN_BLOCK = (32, 8)
+"""For the kernels that only prepare the planes."""
+
+
+@cuda.jit(device=True)
+def _mirror(index: int, size: int) -> int:
+    while index < 0 or index >= size:
+        index = -1 - index if index < 0 else 2 * size - 1 - index
+    return index
+
+
+@cuda.jit
+def _spread(image: Array, margin: int, planes: Array) -> None:
+    col, row = cuda.grid(2)
+    if row < planes.shape[1] and col < planes.shape[2]:
+        y, x = _mirror(row - margin, image.shape[0]), _mirror(col - margin, image.shape[1])
+        for channel in range(len(planes)):
+            planes[channel, row, col] = image[y, x, channel]
+
+
+def with_channels(array: Array) -> Array:
+    return array if array.ndim == 3 else array.reshape(*array.shape, 1)
+
+
+def mirrored_planes(image: Array, margin: int, tile: tuple[int, int] = (1, 1)) -> Array:
+    """The image in its own units, grown to whole (x, y) tiles and then by `margin` all round."""
+    image = with_channels(image)
+    across, down = covering(image.shape, tile)
+    shape = down * tile[1] + 2 * margin, across * tile[0] + 2 * margin
+    planes: Array = cuda.device_array((image.shape[2], *shape), np.float32)
+    _spread[covering(shape, PLAIN_BLOCK), PLAIN_BLOCK](image, margin, planes)
+    return planes
+
+
+def _scalars(out: Array, sigma: float) -> tuple[float32, float32]:
+    """What turns a distance into an exponent, and the largest integer sample (0 for floats)."""
+    scale = full_scale(out.dtype)
+    falloff = -1 / (2 * (sigma * scale) ** 2 * out.shape[2])
+    return float32(falloff), float32(0 if out.dtype.kind == "f" else scale)
+
+
+@cuda.jit(device=True)
+def _to_sample(mean: Any, ceiling: float32) -> Any:
+    return min(max(mean + float32(0.5), float32(0)), ceiling) if ceiling > float32(0) else mean
+
+
+@functools.cache
+def _direct_kernel(real: type, stores_result: bool) -> Kernel:
+    @cuda.jit
+    def direct(
+        guide: Array,
+        values: Array,
+        margin: int,
+        radius: int,
+        half: int,
+        falloff: float32,
+        ceiling: float32,
+        out: Array,
+    ) -> None:
+        col, row = cuda.grid(2)
+        if row >= out.shape[0] or col >= out.shape[1]:
+            return
+        totals = cuda.local.array(3, real)
+        totals[0] = totals[1] = totals[2] = weights = real(0)
+        y, x = row + margin, col + margin
+        for down in range(-radius, radius + 1):
+            for across in range(-radius, radius + 1):
+                distance = real(0)
+                for channel in range(len(guide)):
+                    for v in range(y - half, y + half + 1):
+                        for u in range(x - half, x + half + 1):
+                            gap = real(guide[channel, v, u]) - real(
+                                guide[channel, v + down, u + across]
+                            )
+                            distance += gap * gap
+                weight = math.exp(real(falloff) * distance)
+                weights += weight
+                for channel in range(3):
+                    if channel < len(values):
+                        totals[channel] += weight * real(values[channel, y + down, x + across])
+        for channel in range(3):
+            if channel < len(values):
+                mean = totals[channel] / weights if stores_result else real(100)
+                out[row, col, channel] = _to_sample(mean, ceiling)
+
+    return direct
+
+
+def average_directly(
+    guide: Array,
+    values: Array,
+    margin: int,
+    out: Array,
+    window: int,
+    patch: int,
+    sigma: float,
+    block: tuple[int, int],
+    real: type = float32,
+    stores_result: bool = True,
+) -> None:
+    out = with_channels(out)
+    _direct_kernel(real, stores_result)[covering(out.shape, block), block](
+        guide, values, margin, window // 2, patch // 2, *_scalars(out, sigma), out
+    )
+
+
+def _direct(image: Array, out: Array, window: int, patch: int, *rest: Any) -> None:
+    margin = window // 2 + patch // 2
+    planes = mirrored_planes(image, margin)
+    average_directly(planes, planes, margin, out, window, patch, *rest)
+
+
+@variant("nlm", engine="cuda", name="float64")
+def double(
+    image: Array, out: Array, window: int, patch: int, sigma: float, block: tuple[int, int]
+) -> None:
+    """One thread a pixel, in float64, which most cards compute 32 or 64 times more slowly."""
+    _direct(image, out, window, patch, sigma, block, float64)
+
+
+@variant("nlm", engine="cuda")
+def direct(
+    image: Array, out: Array, window: int, patch: int, sigma: float, block: tuple[int, int]
+) -> None:
+    """One thread a pixel, in float32, reading every patch from global memory."""
+    _direct(image, out, window, patch, sigma, block, float32)
+
+
+@variant("nlm", engine="cuda", name="dead-store", pitfall=True)
+def dead_store(
+    image: Array, out: Array, window: int, patch: int, sigma: float, block: tuple[int, int]
+) -> None:
+    """Stores a constant "just for a test", so the compiler deletes the work and it looks fast."""
+    _direct(image, out, window, patch, sigma, block, float32, False)
+
+
+@functools.cache
+def _tuned_kernel(channels: int, staged: bool) -> Kernel:
+    @cuda.jit(device=True, fastmath=True)
+    def strip_distances(
+        flat: Array, own: int, other: int, pitch: int, plane: int, patch: int, distances: Array
+    ) -> None:
+        """Each row of squares is summed once, and added to every patch of the strip that has it."""
+        for k in range(STRIP):
+            distances[k] = 0
+        for y in range(int32(patch + STRIP - 1)):
+            squares = float32(0)
+            for channel in range(channels):
+                line = channel * plane + y * pitch
+                for x in range(int32(patch)):
+                    # Unsigned 32-bit indices spare a 64-bit sum and a test for a negative one.
+                    gap = flat[uint32(own + line + x)] - flat[uint32(other + line + x)]
+                    squares += gap * gap
+            for k in range(STRIP):
+                if uint32(y - k) < uint32(patch):
+                    distances[k] += squares
+
+    @cuda.jit(device=True, fastmath=True)
+    def average_strip(
+        flat: Array,
+        corner: int,
+        pitch: int,
+        plane: int,
+        values: Array,
+        margin: int,
+        radius: int,
+        half: int,
+        falloff: float32,
+        ceiling: float32,
+        out: Array,
+    ) -> None:
+        """`corner` is where the patch of the strip's first pixel starts in `flat`."""
+        col, row = cuda.grid(2)
+        row *= STRIP
+        if row >= out.shape[0] or col >= out.shape[1]:
+            return
+        distances = cuda.local.array(STRIP, float32)
+        weights = cuda.local.array(STRIP, float32)
+        totals = cuda.local.array((STRIP, channels), float32)
+        for k in range(STRIP):
+            weights[k] = 0
+            for channel in range(channels):
+                totals[k, channel] = 0
+        for down in range(-radius, radius + 1):
+            for across in range(-radius, radius + 1):
+                other = corner + down * pitch + across
+                strip_distances(flat, corner, other, pitch, plane, 2 * half + 1, distances)
+                for k in range(STRIP):
+                    weight = math.exp(falloff * distances[k])
+                    weights[k] += weight
+                    y, x = uint32(margin + row + down + k), uint32(margin + col + across)
+                    for channel in range(channels):
+                        totals[k, channel] += weight * values[channel, y, x]
+        for k in range(STRIP):
+            if row + k < out.shape[0]:
+                for channel in range(channels):
+                    out[row + k, col, channel] = _to_sample(
+                        totals[k, channel] / weights[k], ceiling
+                    )
+
+    @cuda.jit(fastmath=True)
+    def from_tile(
+        guide: Array,
+        values: Array,
+        margin: int,
+        radius: int,
+        half: int,
+        falloff: float32,
+        ceiling: float32,
+        out: Array,
+    ) -> None:
+        tile, reach = cuda.shared.array(0, float32), radius + half
+        rows, pitch = STRIP * cuda.blockDim.y + 2 * reach, cuda.blockDim.x + 2 * reach
+        top = STRIP * cuda.blockIdx.y * cuda.blockDim.y + margin - reach
+        left = cuda.blockIdx.x * cuda.blockDim.x + margin - reach
+        for channel in range(channels):
+            for y in range(cuda.threadIdx.y, rows, cuda.blockDim.y):
+                for x in range(cuda.threadIdx.x, pitch, cuda.blockDim.x):
+                    tile[(channel * rows + y) * pitch + x] = guide[channel, top + y, left + x]
+        cuda.syncthreads()
+        corner = (STRIP * cuda.threadIdx.y + radius) * pitch + cuda.threadIdx.x + radius
+        average_strip(
+            tile, corner, pitch, rows * pitch, values, margin, radius, half, falloff, ceiling, out
+        )
+
+    @cuda.jit(fastmath=True)
+    def from_planes(
+        flat: Array,
+        values: Array,
+        margin: int,
+        radius: int,
+        half: int,
+        falloff: float32,
+        ceiling: float32,
+        out: Array,
+    ) -> None:
+        col, row = cuda.grid(2)
+        _, rows, pitch = values.shape
+        corner = (STRIP * row + margin - half) * pitch + col + margin - half
+        average_strip(
+            flat, corner, pitch, rows * pitch, values, margin, radius, half, falloff, ceiling, out
+        )
+
+    return from_tile if staged else from_planes
+
+
+def tile_of(block: tuple[int, int]) -> tuple[int, int]:
+    """The pixels (x, y) that one block of `tuned` computes."""
+    return block[0], STRIP * block[1]
+
+
+def average_tiles(
+    guide: Array,
+    values: Array,
+    margin: int,
+    out: Array,
+    window: int,
+    patch: int,
+    sigma: float,
+    block: tuple[int, int],
+) -> None:
+    """The planes hold whole tiles. A tile too large for shared memory is read where it lies."""
+    out, tile = with_channels(out), tile_of(block)
+    shared = 4 * len(guide) * math.prod(side + window + patch - 2 for side in tile)
+    staged = shared <= MAX_SHARED_BYTES
+    _tuned_kernel(len(guide), staged)[covering(out.shape, tile), block, 0, shared if staged else 0](
+        guide if staged else guide.ravel(),
+        values,
+        margin,
+        window // 2,
+        patch // 2,
+        *_scalars(out, sigma),
+        out,
+    )
+
+
+@variant("nlm", engine="cuda", knobs=TUNED_BLOCK)
+def tuned(
+    image: Array, out: Array, window: int, patch: int, sigma: float, block: tuple[int, int]
+) -> None:
+    """A tile in shared memory, and four rows a thread, whose patches share most of their sums."""
+    margin = window // 2 + patch // 2
+    planes = mirrored_planes(image, margin, tile_of(block))
+    average_tiles(planes, planes, margin, out, window, patch, sigma, block)

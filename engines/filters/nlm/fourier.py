@@ -1,0 +1,37 @@
+"""The textbook 2-D transform that the `per-pixel-fft` variant spends its time in."""
+
+import cmath
+
+from kernelscope.engines.cpu.jit import step
+from kernelscope.engines.image import Array
+
+
+@step
+def _transform_line(line: Array, sign: float) -> None:
+    size = len(line)
+    mirror = 0
+    for index in range(1, size):
+        bit = size >> 1
+        while mirror & bit:
+            mirror ^= bit
+            bit >>= 1
+        mirror |= bit
+        if index < mirror:
+            line[index], line[mirror] = line[mirror], line[index]
+    span = 1
+    while span < size:
+        for first in range(0, size, 2 * span):
+            for offset in range(span):
+                twiddle = cmath.rect(1.0, sign * cmath.pi * offset / span)
+                even, odd = line[first + offset], twiddle * line[first + offset + span]
+                line[first + offset], line[first + offset + span] = even + odd, even - odd
+        span *= 2
+
+
+@step
+def transform(square: Array, sign: float) -> None:
+    """In place and unscaled. The side is a power of two; `sign` is −1 forward and 1 back."""
+    for row in range(len(square)):
+        _transform_line(square[row, :], sign)
+    for col in range(len(square)):
+        _transform_line(square[:, col], sign)

@@ -1,0 +1,26 @@
+"""Starts Qt and opens the window."""
+
+import gc
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+
+from PySide6.QtGui import QIcon
+from PySide6.QtWidgets import QApplication
+
+from kernelscope.compute.session import Session
+from kernelscope.files.samples import ASSETS
+from kernelscope.ui.theme import follow_system_theme
+from kernelscope.ui.window import MainWindow
+
+
+def run_window(session: Session, files: Sequence[Path], max_pixels: int) -> int:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Qt's loop would hold Ctrl+C back.
+    application = QApplication(["kernelscope"])
+    application.setApplicationName("Kernelscope")
+    application.setWindowIcon(QIcon(str(ASSETS / "icon.svg")))
+    follow_system_theme(application)
+    window = MainWindow(session, files, max_pixels)
+    window.show()
+    gc.freeze()  # A full collection over Qt's bindings would stall the event loop.
+    return application.exec()

@@ -1,0 +1,167 @@
+"""Lays the cards out, and keeps each one's picture and figures up to date."""
+
+import math
+from collections.abc import Hashable
+from functools import partial
+
+from PySide6.QtCore import QSize
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QApplication, QGridLayout, QLayout, QMenu, QWidget
+
+from kernelscope.compute.report import Report
+from kernelscope.ui.controller import CANCELLED, Controller
+from kernelscope.ui.panes import Card, InputCard, PaneCard
+from kernelscope.ui.viewport import Viewport
+from kernelscope.view.scenes import (
+    Against,
+    Counterpart,
+    Mode,
+    Scene,
+    compose,
+    counterpart,
+    scene_key,
+)
+from kernelscope.view.workspace import Pane
+
+LEAST_CARD_WIDTH = 215
+GAP = 6
+
+
+def best_columns(cards: int, room: QSize, picture: QSize, trim: int) -> int:
+    """The column count that shows the picture largest. `trim` is a card's height without it."""
+
+    def zoom(columns: int) -> tuple[bool, float]:
+        width, height = room.width() / columns, room.height() / math.ceil(cards / columns) - trim
+        return width >= LEAST_CARD_WIDTH, min(width / picture.width(), height / picture.height())
+
+    return max(range(1, cards + 1), key=zoom)
+
+
+class Board(QWidget):
+    def __init__(self, controller: Controller, pane_menu: QMenu) -> None:
+        super().__init__()
+        self.viewport = Viewport()
+        self.input = InputCard(self.viewport)
+        self.cards: dict[Pane, PaneCard] = {}
+        self.mode, self.against = Mode.OUTPUT, Against.REFERENCE
+        self._controller, self._pane_menu = controller, pane_menu
+        self._asked: dict[Pane, Hashable] = {}
+        self._arrangement: tuple[list[Card], int] = [], 0
+        self._grid = QGridLayout(self)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        self._grid.setSpacing(GAP)
+        self._grid.setSizeConstraint(QLayout.SizeConstraint.SetNoConstraint)
+        self.setMinimumSize(2 * LEAST_CARD_WIDTH, 300)
+        controller.source_changed.connect(self._show_source)
+        controller.setup_changed.connect(self._show_setup)
+        controller.reports_changed.connect(self._show_reports)
+        if isinstance(application := QApplication.instance(), QApplication):
+            application.focusChanged.connect(self._follow_focus)
+        self._show_setup()
+
+    def set_mode(self, mode: Mode) -> None:
+        self.mode = mode
+        self._show_reports()
+
+    def set_against(self, against: Against) -> None:
+        self.against = against
+        self._show_reports()
+
+    def counterpart(self, report: Report) -> Counterpart | None:
+        return counterpart(
+            report, self.against, self._controller.report(self._controller.setup.baseline)
+        )
+
+    def resizeEvent(self, _event: QResizeEvent) -> None:
+        self._arrange()
+
+    def _follow_focus(self, _old: QWidget | None, new: QWidget | None) -> None:
+        for pane, card in self.cards.items():
+            if new is not None and card.isAncestorOf(new):
+                self._controller.select(pane)
+
+    def _arrange(self) -> None:
+        cards: list[Card] = [self.input, *self.cards.values()]
+        trim = self.input.minimumSizeHint().height() - self.input.view.minimumHeight() + GAP
+        columns = best_columns(len(cards), self.size(), self.viewport.size, trim)
+        if (cards, columns) == self._arrangement:
+            return
+        self._arrangement = cards, columns
+        for index, card in enumerate(cards):
+            self._grid.removeWidget(card)
+            self._grid.addWidget(card, *divmod(index, columns))
+        for line in range(max(self._grid.columnCount(), self._grid.rowCount())):
+            self._grid.setColumnStretch(line, line < columns)
+            self._grid.setRowStretch(line, line < math.ceil(len(cards) / columns))
+
+    def _show_source(self) -> None:
+        if source := self._controller.source:
+            rows, cols = source.picture.values.shape[:2]
+            self.viewport.show_input(QSize(cols, rows))
+            self.input.show_source(source)
+            for pane, card in self.cards.items():
+                card.view.backdrop = source.picture
+                self._clear(pane)
+            self._arrange()
+
+    def _add_card(self, pane: Pane) -> PaneCard:
+        card, controller = PaneCard(pane, self.viewport, self._pane_menu), self._controller
+        card.view.backdrop = controller.source.picture if controller.source else None
+        card.variant_chosen.connect(partial(controller.set_variant, pane))
+        card.picked.connect(partial(controller.select, pane))
+        card.full_asked.connect(partial(controller.run_in_full, pane))
+        return card
+
+    def _show_setup(self) -> None:
+        controller, old = self._controller, self.cards
+        self.cards = {
+            pane: old.get(pane) or self._add_card(pane) for pane in controller.setup.panes
+        }
+        for pane in old.keys() - self.cards.keys():
+            controller.errands.drop(pane)
+            self._asked.pop(pane, None)
+            if old[pane].isAncestorOf(self.focusWidget()):
+                self.input.view.setFocus()  # Or focus would pass to the next pane, and select it.
+            self._grid.removeWidget(old[pane])
+            old[pane].hide()
+            old[pane].deleteLater()
+        for pane, card in self.cards.items():
+            card.show_setup(controller.ladder(pane.engine), pane is controller.setup.selected)
+        self._arrange()
+        self._show_reports()
+
+    def _show_reports(self) -> None:
+        controller, source = self._controller, self._controller.source
+        self.input.show_opening(controller.is_opening)
+        reports = {pane: controller.report(pane) for pane in self.cards}
+        for pane, card in self.cards.items():
+            if (report := reports[pane]) is None:
+                is_current = source and source.filter_name == controller.workspace.filter_name
+                card.show_nothing(source.refusal if source and is_current else "")
+            else:
+                card.show_report(
+                    report, reports[controller.setup.baseline], report.activity == CANCELLED
+                )
+                self._draw(pane, report)
+
+    def _clear(self, pane: Pane) -> None:
+        self._controller.errands.drop(pane)
+        self._asked.pop(pane, None)
+        self.cards[pane].show_scene(Scene())
+
+    def _draw(self, pane: Pane, report: Report) -> None:
+        card, source = self.cards[pane], self._controller.source
+        # Only an emulated picture is shown as it fills in: drawing would disturb a timed run.
+        if source is None or report.failure:
+            self._clear(pane)
+        elif report.has_picture or (report.emulated and report.progress):
+            other = self.counterpart(report)
+            key = scene_key(report, self.mode, other)
+            if self._asked.get(pane) != key:
+                self._asked[pane] = key
+                work = partial(compose, report, source.levels, self.mode, self.against, other)
+                self._controller.errands.run(pane, work, card.show_scene)
+        elif report.output is None or not report.emulated or pane not in self._asked:
+            self._controller.errands.drop(pane)
+            self._asked.pop(pane, None)
+            card.outdate_picture()

@@ -1,0 +1,238 @@
+"""Turns what the user sets into cases, and the worker's reports into what each pane shows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from kernelscope.cases import Case
+from kernelscope.compute.report import Report
+from kernelscope.compute.server import Ready
+from kernelscope.compute.session import Session
+from kernelscope.engines.image import Image
+from kernelscope.engines.settings import Setting, Value
+from kernelscope.engines.variant import Variant
+from kernelscope.files.reading import read_image
+from kernelscope.files.samples import load_sample
+from kernelscope.ui.worker import Errands, Worker
+from kernelscope.view.source import Source
+from kernelscope.view.workspace import Pane, Setup, Workspace, values_of
+
+DEBOUNCE_MS = 10
+CANCELLED = "Cancelled"
+_OPENING = "opening"
+
+
+class Controller(QObject):
+    """Lives on the window's thread. Panels change things through it, and redraw on its signals."""
+
+    source_changed = Signal()
+    setup_changed = Signal()
+    """The filter, the panes, their variants, the baseline or the selection."""
+    reports_changed = Signal()
+    problem = Signal(str)
+
+    def __init__(self, session: Session, workspace: Workspace, max_pixels: int) -> None:
+        super().__init__()
+        self.workspace, self.max_pixels = workspace, max_pixels
+        self.source: Source | None = None
+        self.ready: Ready | None = None
+        self.errands = Errands()
+        self.errands.failed.connect(self._errand_failed)
+        self._opening: tuple[Callable[[], Sequence[Image]], bool, Sequence[Path]] | None = None
+        self._cases: dict[Pane, Case] = {}
+        self._reports: dict[Case, Report] = {}
+        self._cancelled = False
+        self._debounce = QTimer(self, singleShot=True, interval=DEBOUNCE_MS)
+        self._debounce.timeout.connect(self._submit)
+        self._worker = Worker(session)
+        self._worker.ready.connect(self._take_catalogue)
+        self._worker.reported.connect(self._take_reports)
+        self._worker.broke.connect(self._worker_broke)
+        self._worker.start()
+
+    def close(self) -> None:
+        self._debounce.stop()
+        self._cancelled = True
+        self._worker.stop()
+        self.errands.finish()
+
+    @property
+    def setup(self) -> Setup:
+        return self.workspace.setup
+
+    @property
+    def is_opening(self) -> bool:
+        return self._opening is not None
+
+    @property
+    def is_busy(self) -> bool:
+        reports = map(self.report, self._cases)
+        return not self._cancelled and any(report and report.activity for report in reports)
+
+    def ladder(self, engine: str) -> list[Variant]:
+        known = self.ready.variants if self.ready else []
+        return [
+            each
+            for each in known
+            if (each.filter, each.engine) == (self.workspace.filter_name, engine)
+        ]
+
+    def variant(self, pane: Pane) -> Variant | None:
+        return next((each for each in self.ladder(pane.engine) if each.name == pane.variant), None)
+
+    def report(self, pane: Pane) -> Report | None:
+        """Always of the pane's present case, so a late reply can never show."""
+        if (case := self._cases.get(pane)) is None:
+            return None
+        report = self._reports.get(case) or Report(case)
+        stopped = self._cancelled and report.activity
+        return replace(report, activity=CANCELLED, progress=None) if stopped else report
+
+    def open_files(self, paths: Sequence[Path]) -> None:
+        self.open(lambda: [read_image(path, self.max_pixels) for path in paths], paths=paths)
+
+    def open_sample(self, name: str) -> None:
+        self.open(lambda: [load_sample(name)], is_sample=True)
+
+    def open(
+        self,
+        read: Callable[[], Sequence[Image]],
+        is_sample: bool = False,
+        paths: Sequence[Path] = (),
+    ) -> None:
+        """`read` runs on another thread. If it fails, the window keeps what it had."""
+        definition, self._opening = self.workspace.filter, (read, is_sample, paths)
+
+        def opened(source: Source) -> None:
+            self.source, self._opening = source, None
+            for path in paths:
+                self.workspace.note_opened(path)
+            self.source_changed.emit()
+            self._changed()
+
+        self.errands.run(_OPENING, lambda: Source.prepare(read(), definition, is_sample), opened)
+        self.reports_changed.emit()
+
+    def set_filter(self, name: str) -> None:
+        self.workspace.filter_name = name
+        self._settle_panes()
+        if self._opening and not self._opening[1]:
+            self.open(*self._opening)
+        else:
+            self._reopen()
+        self._changed()
+
+    def _reopen(self) -> None:
+        """The user's image for the present filter, or else the filter's own sample."""
+        if (source := self.source) and not source.is_sample:
+            self.open(lambda: source.images)
+        else:
+            self.open_sample(self.workspace.filter.sample)
+
+    def set_parameter(self, setting: Setting, value: Value) -> None:
+        self.setup.parameters[setting.name] = setting.plain(value)
+        self._changed()
+
+    def set_knob(self, setting: Setting, value: Value) -> None:
+        self.setup.selected.knobs[setting.name] = setting.plain(value)
+        self._changed(self.setup.selected)
+
+    def set_variant(self, pane: Pane, engine: str, variant: str) -> None:
+        pane.engine, pane.variant, self.setup.selected = engine, variant, pane
+        self._settle_panes()
+        self._changed(pane)
+
+    def select(self, pane: Pane) -> None:
+        if self.setup.selected is not pane:
+            self.setup.selected = pane
+            self.setup_changed.emit()
+
+    def set_baseline(self, pane: Pane) -> None:
+        self.setup.baseline = pane
+        self.setup_changed.emit()
+
+    def add_pane(self) -> None:
+        self.setup.add_pane()
+        self.setup_changed.emit()
+        self._request()
+
+    def remove_pane(self, pane: Pane) -> None:
+        self.setup.remove_pane(pane)
+        self.setup_changed.emit()
+        self._request()
+
+    def reset(self) -> None:
+        del self.workspace.setups[self.workspace.filter_name]
+        self.setup_changed.emit()
+        self._request()
+
+    def run_in_full(self, pane: Pane) -> None:
+        pane.full = True
+        self._request()
+
+    def cancel(self) -> None:
+        self._debounce.stop()
+        self._cancelled = True
+        self._worker.submit([])
+        self.reports_changed.emit()
+
+    def run_again(self) -> None:
+        self.cancel()
+        self._request()
+
+    def _settle_panes(self) -> None:
+        """A pane whose variant is not on its engine moves to `tuned`."""
+        for pane in self.setup.panes if self.ready else ():
+            if self.variant(pane) is None:
+                pane.variant = Pane.variant
+        self.setup_changed.emit()
+
+    def _changed(self, only: Pane | None = None) -> None:
+        """Asking for a full run holds for that case alone, not for every later slider move."""
+        for pane in [only] if only else self.setup.panes:
+            pane.full = False
+        self._request()
+
+    def _request(self) -> None:
+        if self._cancelled:
+            self._cancelled, self._reports = False, {}
+        self._cases, source, definition = {}, self.source, self.workspace.filter
+        if source and source.inputs and source.filter_name == definition.name:
+            parameters = values_of(definition.parameters, self.setup.parameters)
+            for pane in self.setup.panes:
+                if variant := self.variant(pane):
+                    values = parameters | values_of(variant.knobs, pane.knobs)
+                    self._cases[pane] = Case.of(variant, source.inputs, values, pane.full)
+        if not self._debounce.isActive():
+            self._debounce.start()
+        self.reports_changed.emit()
+
+    def _submit(self) -> None:
+        self._worker.submit(list(self._cases.values()))
+
+    def _take_catalogue(self, ready: Ready) -> None:
+        self.ready = ready
+        self._settle_panes()
+        if not self._cancelled:
+            self._request()
+
+    def _take_reports(self, reports: dict[Case, Report]) -> None:
+        if not self._cancelled:
+            self._reports = reports
+            self.reports_changed.emit()
+
+    def _worker_broke(self, reason: str) -> None:
+        self.cancel()
+        self.problem.emit(reason)
+
+    def _errand_failed(self, reason: str) -> None:
+        if self._opening and not self.errands.is_running(_OPENING):
+            was_file, self._opening = not self._opening[1], None
+            if was_file and (
+                self.source is None or self.source.filter_name != self.workspace.filter_name
+            ):
+                self._reopen()
+            self.reports_changed.emit()
+        self.problem.emit(reason)

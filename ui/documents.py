@@ -1,0 +1,122 @@
+"""Getting images in and outputs out: dialogs, drops, the clipboard and recent files."""
+
+import io
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PySide6.QtCore import QMimeData, QObject, QUrl, Signal
+from PySide6.QtGui import QImage
+from PySide6.QtWidgets import QApplication, QFileDialog, QMenu, QWidget
+
+from kernelscope.engines.image import Image
+from kernelscope.files.reading import EXTENSIONS, decode_image
+from kernelscope.files.writing import formats_for, write_image
+from kernelscope.measure.cropping import size_text
+from kernelscope.ui.controller import Controller
+
+PASTED = "Pasted image"
+_FORMAT_NAMES = {".png": "PNG", ".tif": "TIFF", ".npy": "NumPy array, exact", ".jpg": "JPEG, lossy"}
+
+
+def _from_qt(picture: QImage) -> Image:
+    notes = ("Alpha is ignored.",) if picture.hasAlphaChannel() else ()
+    layout, rows, cols = QImage.Format, picture.height(), picture.width()
+    is_grey = picture.format() in (layout.Format_Grayscale8, layout.Format_Mono)
+    picture = picture.convertToFormat(layout.Format_Grayscale8 if is_grey else layout.Format_RGB888)
+    lines = np.frombuffer(picture.constBits(), np.uint8).reshape(rows, picture.bytesPerLine())
+    pixels = lines[:, : cols * picture.depth() // 8].reshape(rows, cols, -1).copy()
+    return Image.from_array(pixels, is_stack=False, name=PASTED, notes=notes)
+
+
+class Documents(QObject):
+    told = Signal(str)
+
+    def __init__(self, window: QWidget, controller: Controller) -> None:
+        super().__init__(window)
+        self._window, self._controller = window, controller
+
+    def _folder(self) -> Path:
+        recent = self._controller.workspace.recent
+        return Path(recent[0]).parent if recent else Path.cwd()
+
+    def ask_to_open(self) -> None:
+        patterns = " ".join(f"*.{each} *.{each.upper()}" for each in EXTENSIONS)
+        dialog = QFileDialog(self._window, "Open an image", str(self._folder()))
+        dialog.setNameFilters([f"Images ({patterns})", "All files (*)"])
+        dialog.setOption(QFileDialog.Option.HideNameFilterDetails)
+        dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
+        dialog.filesSelected.connect(
+            lambda names: self._controller.open_files([Path(n) for n in names])
+        )
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
+
+    def fill_recent(self, menu: QMenu) -> None:
+        menu.clear()
+        for path in map(Path, self._controller.workspace.recent):
+            action = menu.addAction(path.name.replace("&", "&&"))
+            action.setStatusTip(str(path))
+            action.triggered.connect(partial(self._open_recent, path))
+        if menu.isEmpty():
+            menu.addAction("No files yet").setEnabled(False)
+
+    def _open_recent(self, path: Path, _checked: bool = False) -> None:
+        self._controller.open_files([path])
+
+    def paste(self) -> None:
+        self.take(QApplication.clipboard().mimeData())
+
+    def take(self, data: QMimeData | None) -> None:
+        """Open what was dropped or pasted: files, a picture, or the path of a file."""
+        controller, data = self._controller, data or QMimeData()
+        text = data.text().strip()
+        urls = data.urls() or (
+            [QUrl.fromLocalFile(text)] if text.startswith(("/", "\\")) or text[1:3] == ":\\" else []
+        )
+        if paths := [Path(url.toLocalFile()) for url in urls if url.isLocalFile()]:
+            controller.open_files(paths)
+        elif encoded := bytes(data.data("image/png").data()):
+            # Qt would decode it on this thread, and to 8 bits.
+            controller.open(
+                lambda: [decode_image(io.BytesIO(encoded), PASTED, controller.max_pixels)]
+            )
+        elif data.hasImage() and not (picture := QImage(data.imageData())).isNull():
+            controller.open(lambda: [_from_qt(picture)])
+        else:
+            controller.problem.emit("that holds neither an image nor a file on this computer")
+
+    def ask_to_save(self) -> None:
+        """The selected pane's output, as it is now."""
+        controller = self._controller
+        report, source = controller.report(controller.setup.selected), controller.source
+        if source is None or report is None or report.output is None or not report.has_picture:
+            return
+        output, variant = report.output, report.case.variant
+        part = (
+            f" (only the middle {size_text(report.crop)}, which is all that ran)"
+            if report.crop
+            else ""
+        )
+        extensions = {
+            f"{_FORMAT_NAMES[each]} (*{each})": each
+            for each in formats_for(output.dtype)
+            if each in _FORMAT_NAMES
+        }
+        stem = f"{Path(source.images[0].name).stem}-{variant.filter}-{variant.name}{'-crop' * bool(part)}"
+        dialog = QFileDialog(self._window, "Save the output", str(self._folder()))
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setNameFilters(list(extensions))
+        dialog.setDefaultSuffix(first := next(iter(extensions.values())))
+        dialog.selectFile(stem + first)
+        dialog.filterSelected.connect(lambda name: dialog.setDefaultSuffix(extensions[name]))
+
+        def save(name: str) -> None:
+            work = partial(write_image, Path(name), output)
+            controller.errands.run(
+                ("saving", name), work, lambda _: self.told.emit(f"Saved {name}{part}")
+            )
+
+        dialog.fileSelected.connect(save)
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()

@@ -1,0 +1,223 @@
+"""The cards that hold the pictures: one for the input, and one for each pane."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QElapsedTimer, Qt, QTimer, Signal
+from PySide6.QtGui import QMouseEvent
+from PySide6.QtWidgets import (
+    QComboBox,
+    QFrame,
+    QHBoxLayout,
+    QMenu,
+    QProgressBar,
+    QSizePolicy,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from kernelscope import wording
+from kernelscope.compute.report import NO_DIFFERENCE, Report
+from kernelscope.engines.knobs import ENGINES
+from kernelscope.engines.variant import Variant
+from kernelscope.measure.cropping import size_text
+from kernelscope.results import status_of
+from kernelscope.ui.picture_view import PictureView
+from kernelscope.ui.viewport import Viewport
+from kernelscope.ui.widgets import ClippedLabel, label, restyle, sentence, tip
+from kernelscope.view.scenes import Scene
+from kernelscope.view.source import Source
+from kernelscope.view.workspace import Pane
+
+HEADER_HEIGHT = 34
+FADE_MS = 250
+"""An outdated picture fades after this long. A quick kernel has replaced it by then."""
+
+
+class Card(QFrame):
+    """A header, a picture, a headline and two lines of detail. All cards line up."""
+
+    def __init__(self, viewport: Viewport) -> None:
+        super().__init__()
+        self.setProperty("role", "card")
+        self.view = PictureView(viewport)
+        self.progress = QProgressBar(textVisible=False)
+        self.progress.setFixedHeight(3)
+        self.detail = ClippedLabel("muted", lines=2)
+        top = QWidget()
+        top.setFixedHeight(HEADER_HEIGHT)
+        self.header, self.headline, footer = QHBoxLayout(top), QHBoxLayout(), QVBoxLayout()
+        self.header.setContentsMargins(6, 0, 2, 0)
+        self.header.setSpacing(4)
+        self.headline.setSpacing(8)
+        footer.setContentsMargins(9, 2, 7, 5)
+        footer.setSpacing(1)
+        footer.addLayout(self.headline)
+        footer.addWidget(self.detail)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(0)
+        column.addWidget(top)
+        column.addWidget(self.view, 1)
+        column.addWidget(self.progress)
+        column.addLayout(footer)
+
+    def show_progress(self, busy: bool, share: float | None = None) -> None:
+        self.progress.setRange(0, 0 if busy and share is None else 100)
+        self.progress.setValue(round(100 * share) if busy and share else 0)
+
+
+class InputCard(Card):
+    def __init__(self, viewport: Viewport) -> None:
+        super().__init__(viewport)
+        self.name, self.summary = ClippedLabel("muted"), ClippedLabel()
+        self.header.addSpacing(3)
+        self.header.addWidget(label("Input", "heading"))
+        self.header.addSpacing(4)
+        self.header.addWidget(self.name, 1)
+        self.headline.addWidget(self.summary)
+        self.view.setAccessibleName("Input picture")
+
+    def show_source(self, source: Source) -> None:
+        self.name.show_text(source.images[0].name)
+        self.summary.show_text(source.images[0].describe())
+        hint = "A sample. Drop or paste your own image anywhere." if source.is_sample else ""
+        self.detail.show_text(" ".join(source.notes) or hint)
+        self.view.show_scene(Scene(source.picture))
+
+    def show_opening(self, opening: bool) -> None:
+        self.show_progress(opening)
+
+
+class PaneCard(Card):
+    variant_chosen = Signal(str, str)
+    picked = Signal()
+    full_asked = Signal()
+
+    def __init__(self, pane: Pane, viewport: Viewport, menu: QMenu) -> None:
+        super().__init__(viewport)
+        self.pane = pane
+        self.engine, self.variant = QComboBox(), QComboBox()
+        self.engine.addItems(ENGINES)
+        self.engine.setToolTip("The engine: one thread, several threads, or an NVIDIA GPU")
+        self.variant.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        more = QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
+        more.setText("⋮")
+        more.setToolTip("Baseline, save, remove")
+        more.setMenu(menu)
+        more.pressed.connect(self.picked)
+        for widget, name in (self.engine, "Engine"), (self.variant, "Variant"), (more, "Pane menu"):
+            widget.setAccessibleName(name)
+            self.header.addWidget(widget, widget is self.variant)
+        self.view.setAccessibleName("Output picture")
+        self.engine.activated.connect(self._choose)
+        self.variant.activated.connect(self._choose)
+
+        self.verdict, self.time, self.gain = label(), label(), ClippedLabel("heading")
+        for part in self.verdict, self.time, self.gain:
+            self.headline.addWidget(part, part is self.gain)
+        self.run_full = QToolButton(self.view)
+        self.run_full.setProperty("role", "overlay")
+        self.run_full.setText("Run in full")
+        self.run_full.clicked.connect(self.full_asked)
+        corner = QVBoxLayout(self.view)
+        corner.setContentsMargins(6, 6, 6, 6)
+        corner.addWidget(
+            self.run_full, 0, Qt.AlignmentFlag.AlignBottom | Qt.AlignmentFlag.AlignRight
+        )
+        self.run_full.hide()
+
+        self._compiling = QElapsedTimer()
+        self._fade = QTimer(self, singleShot=True, interval=FADE_MS)
+        self._fade.timeout.connect(self._fade_picture)
+
+    def mousePressEvent(self, _event: QMouseEvent) -> None:
+        self.picked.emit()
+
+    def _choose(self) -> None:
+        self.variant_chosen.emit(self.engine.currentText(), self.variant.currentData())
+
+    def show_setup(self, ladder: Sequence[Variant], selected: bool) -> None:
+        restyle(self, "selected", selected)
+        self.engine.setCurrentText(self.pane.engine)
+        entries = {each.name: each for each in ladder}
+        if [self.variant.itemData(i) for i in range(self.variant.count())] != list(entries):
+            self.variant.clear()
+            for index, name in enumerate(entries or [self.pane.variant]):
+                entry = entries.get(name)
+                self.variant.addItem(f"{name} (pitfall)" if entry and entry.pitfall else name, name)
+                self.variant.setItemData(
+                    index, tip(entry.idea if entry else ""), Qt.ItemDataRole.ToolTipRole
+                )
+            self.variant.view().setMinimumWidth(self.variant.view().sizeHintForColumn(0) + 24)
+        self.variant.setCurrentIndex(self.variant.findData(self.pane.variant))
+        self.variant.setToolTip(self.variant.currentData(Qt.ItemDataRole.ToolTipRole))
+
+    def show_scene(self, scene: Scene) -> None:
+        self._fade.stop()
+        self.view.show_scene(scene)
+
+    def outdate_picture(self) -> None:
+        if not self._fade.isActive() and not self.view.is_stale:
+            self._fade.start()
+
+    def _fade_picture(self) -> None:
+        self.view.is_stale = True
+        self.view.update()
+
+    def _show(self, status: str, verdict: str, detail: str, notice: str = "") -> None:
+        restyle(self.verdict, "role", status)
+        self.verdict.setText(verdict)
+        self.detail.show_text(detail)
+        if notice != self.view.notice:
+            self.view.notice = notice
+            self.view.update()
+
+    def show_nothing(self, refusal: str) -> None:
+        """There is no case: the window is starting, or the filter refuses the input."""
+        if refusal:
+            self._show("failed", "! Not run", refusal, refusal)
+        else:
+            self._show("skipped", "Starting…", "")
+        self.time.clear()
+        self.gain.show_text("")
+        self.run_full.hide()
+        self.show_progress(not refusal)
+
+    def show_report(self, report: Report, baseline: Report | None, stopped: bool) -> None:
+        busy = bool(report.activity) and not stopped
+        doing = report.activity + "…" * busy
+        detail, notice = self._detail(report), ""
+        if report.failure:
+            notice = sentence(report.failure)
+        elif report.activity == "Compiling":
+            if not self._compiling.isValid():
+                self._compiling.start()
+            notice = f"Compiling… {self._compiling.elapsed() // 1000} s"
+            detail = "Only the first time: the compiled code is kept."
+        if report.activity != "Compiling":
+            self._compiling.invalidate()
+        self._show(status_of(report), wording.verdict_text(report) or doing, detail, notice)
+        self.time.setText(wording.time_text(report))
+        gain = wording.speedup_text(report, baseline)
+        self.gain.show_text(gain)
+        if gain == NO_DIFFERENCE:
+            self.gain.setText("no difference")
+        restyle(self.gain, "role", "heading" if gain.endswith(("×", ")")) else "muted")
+        self.run_full.setVisible(report.crop is not None and not report.failure)
+        # An animated bar would be repainted all through a timing.
+        self.show_progress(
+            busy and report.activity not in ("Timing", "Waiting"),
+            report.progress or (None if notice else 0),
+        )
+
+    def _detail(self, report: Report) -> str:
+        if report.failure:
+            return "Change anything, or press F5, to run it again."
+        if report.verdict:
+            return sentence(report.message)
+        if report.crop:
+            return (
+                f"Too slow for the whole image, so it runs on the middle {size_text(report.crop)}."
+            )
+        return "No GPU here, so the kernel runs on the CPU, untimed." if report.emulated else ""

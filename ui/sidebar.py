@@ -1,0 +1,151 @@
+"""The sliders: the filter's parameters, and the selected pane's knobs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from PySide6.QtCore import QSignalBlocker, Qt, Signal
+from PySide6.QtWidgets import (
+    QFrame,
+    QGridLayout,
+    QLineEdit,
+    QScrollArea,
+    QSlider,
+    QVBoxLayout,
+    QWidget,
+)
+
+from kernelscope.engines.errors import InputError
+from kernelscope.engines.settings import Setting, Value
+from kernelscope.ui.controller import Controller
+from kernelscope.ui.widgets import label, sentence, tip
+from kernelscope.view.workspace import values_of
+
+
+def _magnitude(value: Value) -> float:
+    return value[0] * value[1] if isinstance(value, tuple) else value or 0
+
+
+class SettingControl(QWidget):
+    """A slider over a setting's usual values, and a field that takes any valid one."""
+
+    changed = Signal(object)
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__()
+        self.setting, self._value = setting, setting.default
+        self.slider = QSlider(Qt.Orientation.Horizontal, maximum=len(setting.stops) - 1)
+        self.slider.setPageStep(max(1, len(setting.stops) // 10))
+        self.field = QLineEdit(alignment=Qt.AlignmentFlag.AlignRight)
+        self.field.setFixedWidth(self.fontMetrics().horizontalAdvance("0000×00") + 6)
+        self.problem = label(role="problem", wrap=True)
+        self.problem.hide()
+        self.setToolTip(tip(setting.help))
+        for part in self.slider, self.field:
+            part.setAccessibleName(setting.name)
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setVerticalSpacing(2)
+        name = label(setting.name)
+        name.setMinimumWidth(self.fontMetrics().horizontalAdvance("log-sigma"))
+        for column, part in enumerate((name, self.slider, self.field)):
+            grid.addWidget(part, 0, column)
+        grid.addWidget(self.problem, 1, 0, 1, 3)
+        grid.setColumnStretch(1, 1)
+        self.slider.valueChanged.connect(self._slid)
+        self.field.editingFinished.connect(self._typed)
+
+    def show_value(self, value: Value) -> None:
+        self._value, stops = value, list(self.setting.stops)
+        nearest = min(
+            stops, key=lambda stop: (stop != value, abs(_magnitude(stop) - _magnitude(value)))
+        )
+        with QSignalBlocker(self.slider):
+            self.slider.setValue(stops.index(nearest))
+        self.field.setText(self.setting.text(value))
+        self.problem.hide()
+
+    def _slid(self, position: int) -> None:
+        self._set(self.setting.stops[position])
+
+    def _typed(self) -> None:
+        try:
+            self._set(self.setting.parse(self.field.text()))
+        except InputError as error:
+            self.show_value(self._value)
+            self.problem.setText(sentence(str(error)))
+            self.problem.show()
+
+    def _set(self, value: Value) -> None:
+        is_new = value != self._value
+        self.show_value(value)
+        if is_new:
+            self.changed.emit(value)
+
+
+class Section(QWidget):
+    def __init__(self, apply: Callable[[Setting, Value], None]) -> None:
+        super().__init__()
+        self.title, self.about = label(role="heading", wrap=True), label(role="muted", wrap=True)
+        self.controls: dict[str, SettingControl] = {}
+        self._apply = apply
+        self._column = QVBoxLayout(self)
+        self._column.setContentsMargins(0, 0, 0, 0)
+        self._column.addWidget(self.title)
+        self._column.addWidget(self.about)
+
+    def show_settings(
+        self, title: str, about: str, settings: Sequence[Setting], chosen: Mapping[str, object]
+    ) -> None:
+        self.title.setText(title)
+        self.about.setText(about.replace("`", ""))
+        if [control.setting for control in self.controls.values()] != list(settings):
+            for control in self.controls.values():
+                control.hide()
+                control.deleteLater()
+            self.controls = {setting.name: SettingControl(setting) for setting in settings}
+            for control in self.controls.values():
+                control.changed.connect(partial(self._apply, control.setting))
+                self._column.addWidget(control)
+        for name, value in values_of(settings, chosen).items():
+            self.controls[name].show_value(value)
+
+
+class Sidebar(QFrame):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__()
+        self._controller = controller
+        self.setProperty("role", "card")
+        self.parameters, self.knobs = (
+            Section(controller.set_parameter),
+            Section(controller.set_knob),
+        )
+        contents = QWidget(objectName="contents")
+        column = QVBoxLayout(contents)
+        column.setContentsMargins(11, 9, 9, 9)
+        column.setSpacing(20)
+        column.addWidget(self.parameters)
+        column.addWidget(self.knobs)
+        column.addStretch()
+        scroller = QScrollArea(widgetResizable=True)
+        scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        scroller.setWidget(contents)
+        frame = QVBoxLayout(self)
+        frame.setContentsMargins(1, 1, 1, 1)
+        frame.addWidget(scroller)
+        self.setMinimumWidth(self.fontMetrics().horizontalAdvance("0") * 30)
+        controller.setup_changed.connect(self._show_setup)
+        self._show_setup()
+
+    def _show_setup(self) -> None:
+        controller = self._controller
+        definition, setup = controller.workspace.filter, controller.setup
+        self.parameters.show_settings(
+            definition.title, definition.summary, definition.parameters, setup.parameters
+        )
+        pane, variant = setup.selected, controller.variant(setup.selected)
+        title = f"Pane {setup.panes.index(pane) + 1}: {pane.engine} {pane.variant}"
+        about = variant.idea if variant else ""
+        if variant and not variant.knobs:
+            about += "\n\nOne thread has no knobs. Click a multicore or CUDA pane to set its own."
+        self.knobs.show_settings(title, about, variant.knobs if variant else (), pane.knobs)

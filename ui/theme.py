@@ -1,0 +1,112 @@
+"""The light and dark colours, and following the system's choice between them."""
+
+from typing import NamedTuple
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor, QPalette
+from PySide6.QtWidgets import QApplication
+
+
+class Colours(NamedTuple):
+    window: str
+    card: str
+    control: str
+    border: str
+    text: str
+    muted: str
+    accent: str
+    on_accent: str
+    canvas: str
+    right: str
+    wrong: str
+
+
+LIGHT = Colours(
+    "#eef0f4",
+    "#ffffff",
+    "#fbfbfd",
+    "#d3d8e0",
+    "#1b2130",
+    "#5a6375",
+    "#2563d9",
+    "#ffffff",
+    "#e2e5eb",
+    "#13773a",
+    "#c0271d",
+)
+DARK = Colours(
+    "#16191f",
+    "#20252e",
+    "#2c323d",
+    "#363d4a",
+    "#e7eaf0",
+    "#9ba5b7",
+    "#66a3ff",
+    "#0d1420",
+    "#101318",
+    "#5bd389",
+    "#ff8177",
+)
+
+_STYLE = """
+QToolBar {{ border: none; border-bottom: 1px solid {border}; background: {card}; padding: 4px 6px; spacing: 4px; }}
+QToolBar::separator {{ background: {border}; width: 1px; margin: 5px 6px; }}
+QMenuBar {{ background: {card}; }}
+QToolButton {{ border: 1px solid transparent; border-radius: 5px; padding: 4px 7px; }}
+QToolButton:hover {{ background: {window}; border-color: {border}; }}
+QToolButton:focus {{ border-color: {accent}; }}
+QToolButton:checked {{ background: {accent}; color: {on_accent}; }}
+QToolButton:checked:focus {{ border-color: {text}; }}
+QToolButton::menu-indicator {{ image: none; }}
+QToolButton[role="overlay"] {{ background: {card}; color: {accent}; border-color: {border}; padding: 2px 6px; }}
+QFrame[role="card"] {{ background: {card}; border: 1px solid {border}; border-radius: 7px; }}
+QFrame[role="card"][selected="true"] {{ border-color: {accent}; }}
+QFrame[role="banner"] {{ background: {card}; border: 1px solid {accent}; border-radius: 7px; }}
+QFrame[role="banner"][problem="true"] {{ border-color: {wrong}; }}
+QLabel[role="heading"], QLabel[role="ok"], QLabel[role="wrong"], QLabel[role="failed"] {{ font-weight: 600; }}
+QLabel[role="muted"], QLabel[role="skipped"] {{ color: {muted}; }}
+QLabel[role="ok"] {{ color: {right}; }}
+QLabel[role="wrong"], QLabel[role="failed"], QLabel[role="problem"] {{ color: {wrong}; }}
+QProgressBar {{ border: none; background: transparent; }}
+QProgressBar::chunk {{ background: {accent}; }}
+QTableView {{ border: none; background: {card}; }}
+QHeaderView::section {{ background: {card}; color: {muted}; border: none; border-bottom: 1px solid {border}; padding: 3px 8px; }}
+QSplitter::handle {{ background: transparent; }}
+QScrollArea, QScrollArea > QWidget > QWidget#contents {{ background: transparent; border: none; }}
+QStatusBar, QStatusBar QLabel {{ color: {muted}; }}
+QStatusBar::item {{ border: none; }}
+"""
+
+
+def colours() -> Colours:
+    return DARK if QApplication.palette().window().color().lightness() < 128 else LIGHT
+
+
+def apply_theme(application: QApplication, chosen: Colours) -> None:
+    role = QPalette.ColorRole
+    palette = QPalette(QColor(chosen.control), QColor(chosen.window))
+    for colour, roles in (
+        (chosen.text, (role.WindowText, role.Text, role.ButtonText, role.ToolTipText)),
+        (chosen.card, (role.Base, role.ToolTipBase)),
+        (chosen.accent, (role.Highlight, role.Accent, role.Link)),
+        (chosen.on_accent, (role.HighlightedText,)),
+        (chosen.muted, (role.PlaceholderText,)),
+    ):
+        for each in roles:
+            palette.setColor(each, QColor(colour))
+    faded = QColor(chosen.muted)
+    faded.setAlpha(130)
+    for each in role.WindowText, role.Text, role.ButtonText:
+        palette.setColor(QPalette.ColorGroup.Disabled, each, faded)
+    application.setPalette(palette)
+    application.setStyleSheet(_STYLE.format(**chosen._asdict()))
+
+
+def follow_system_theme(application: QApplication) -> None:
+    def follow() -> None:
+        is_dark = application.styleHints().colorScheme() == Qt.ColorScheme.Dark
+        apply_theme(application, DARK if is_dark else LIGHT)
+
+    application.setStyle("Fusion")
+    application.styleHints().colorSchemeChanged.connect(follow)
+    follow()

@@ -1,0 +1,193 @@
+"""The live table of every pane's time, with a bar for each."""
+
+from typing import NamedTuple
+
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QRectF, Qt
+from PySide6.QtGui import QBrush, QColor, QPainter, QPen
+from PySide6.QtWidgets import (
+    QHeaderView,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTableWidget,
+    QTableWidgetItem,
+)
+
+from kernelscope import wording
+from kernelscope.compute.report import Report
+from kernelscope.results import status_of
+from kernelscope.ui.controller import Controller
+from kernelscope.ui.theme import colours
+from kernelscope.ui.widgets import tip
+
+
+class Column(NamedTuple):
+    heading: str
+    widest: str
+    """Sets the width, so that columns do not jump as figures change."""
+    help: str
+    numeric: bool = False
+
+
+COLUMNS = (
+    Column("Pane", "6  multicore per-pixel-fft", "The engine and the variant."),
+    Column("Knobs", "threads 00, chunk 00", "Settings that change the speed, never the answer."),
+    Column("Verdict", "Emulating…", "The output against a plain reference."),
+    Column(
+        "Time",
+        "≈ 000.0 ms",
+        "The median wall-clock time, without compiling. ≈ marks an estimate from a crop.",
+        True,
+    ),
+    Column(
+        "",
+        "",
+        "Time, on a linear scale. Hatched bars are estimates, and hollow ones wrong results.",
+    ),
+    Column(
+        "Speed-up",
+        "no detectable difference",
+        "The baseline's time over this one. A wrong result has none.",
+        True,
+    ),
+    Column(
+        "CPU time",
+        "≈ 000.0 ms",
+        "The time of all threads added up. It is not what you wait for.",
+        True,
+    ),
+    Column("Noise", "±00.0%, 100 samples", "The 95% interval of the median.", True),
+)
+VERDICT, BAR = 2, 4
+
+
+class Bar(NamedTuple):
+    share: float
+    estimated: bool
+    wrong: bool
+
+
+class _BarPainter(QStyledItemDelegate):
+    def __init__(self, table: "TimingTable") -> None:
+        super().__init__(table)
+        self._table = table
+
+    def paint(
+        self,
+        painter: QPainter,
+        option: QStyleOptionViewItem,
+        index: QModelIndex | QPersistentModelIndex,
+    ) -> None:
+        super().paint(painter, option, index)
+        if (bar := self._table.bars[index.row()]) is None:
+            return
+        room = QRectF(option.rect).adjusted(10.5, 6.5, -6.5, -6.5)
+        room.setWidth(max(2.0, room.width() * bar.share))
+        colour = QColor(colours().wrong if bar.wrong else colours().accent)
+        style = Qt.BrushStyle
+        fill = (
+            style.NoBrush
+            if bar.wrong
+            else style.BDiagPattern
+            if bar.estimated
+            else style.SolidPattern
+        )
+        painter.save()
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(QPen(colour, 1))
+        painter.setBrush(QBrush(colour, fill))
+        painter.drawRoundedRect(room, 2, 2)
+        painter.restore()
+
+
+class TimingTable(QTableWidget):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(0, len(COLUMNS))
+        self.bars: list[Bar | None] = []
+        self._controller = controller
+        self.setAccessibleName("Timings")
+        self.setShowGrid(False)
+        self.setWordWrap(False)
+        self.setTabKeyNavigation(False)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setEditTriggers(self.EditTrigger.NoEditTriggers)
+        self.setSelectionMode(self.SelectionMode.NoSelection)
+        self.verticalHeader().hide()
+        self.verticalHeader().setMinimumSectionSize(0)
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 7)
+        self.setItemDelegateForColumn(BAR, _BarPainter(self))
+        for number, column in enumerate(COLUMNS):
+            heading = self._item(column)
+            heading.setText(column.heading)
+            heading.setToolTip(tip(column.help))
+            self.setHorizontalHeaderItem(number, heading)
+            self.setColumnWidth(number, self.fontMetrics().horizontalAdvance(column.widest) + 14)
+        self.horizontalHeader().setSectionsClickable(False)
+        self.horizontalHeader().setSectionResizeMode(BAR, QHeaderView.ResizeMode.Stretch)
+        self.cellClicked.connect(self._pick)
+        controller.reports_changed.connect(self._refresh)
+        controller.setup_changed.connect(self._refresh)
+        self._refresh()
+
+    def height_for_rows(self) -> int:
+        rows = self.rowCount() * self.verticalHeader().defaultSectionSize()
+        return self.horizontalHeader().sizeHint().height() + rows
+
+    @staticmethod
+    def _item(column: Column) -> QTableWidgetItem:
+        item, flag = QTableWidgetItem(), Qt.AlignmentFlag
+        item.setTextAlignment(
+            flag.AlignVCenter | (flag.AlignRight if column.numeric else flag.AlignLeft)
+        )
+        return item
+
+    def _pick(self, row: int) -> None:
+        self._controller.select(self._controller.setup.panes[row])
+
+    def _refresh(self) -> None:
+        setup = self._controller.setup
+        reports = [self._controller.report(pane) for pane in setup.panes]
+        baseline = reports[setup.panes.index(setup.baseline)]
+        timings = [each.whole_timing if each and not each.failure else None for each in reports]
+        slowest = max((timing.median for timing in timings if timing), default=1.0)
+        self.bars = [
+            Bar(timing.median / slowest, bool(report.crop), status_of(report) == "wrong")
+            if timing and report
+            else None
+            for timing, report in zip(timings, reports, strict=True)
+        ]
+        self.setRowCount(len(reports))
+        for row, (pane, report) in enumerate(zip(setup.panes, reports, strict=True)):
+            texts = [f"{row + 1}  {pane.engine} {pane.variant}", *_cells(report, baseline)]
+            for number, text in enumerate(texts):
+                if (item := self.item(row, number)) is None:
+                    self.setItem(row, number, item := self._item(COLUMNS[number]))
+                item.setText(text)
+                item.setToolTip(tip(report.message if report and number == VERDICT else text))
+                item.setBackground(
+                    QColor(colours().window if pane is setup.selected else colours().card)
+                )
+                item.setForeground(QColor(_colour(report, number)))
+        self.viewport().update()
+
+
+def _cells(report: Report | None, baseline: Report | None) -> list[str]:
+    if report is None:
+        return [""] * (len(COLUMNS) - 1)
+    return [
+        wording.knobs_text(report.case),
+        wording.verdict_text(report) or report.activity,
+        wording.time_text(report),
+        "  no GPU, so no time" if report.emulated else "",
+        wording.speedup_text(report, baseline),
+        wording.cpu_text(report),
+        wording.transfers_text(report) or wording.spread_text(report),
+    ]
+
+
+def _colour(report: Report | None, column: int) -> str:
+    theme = colours()
+    if column == VERDICT and report:
+        return {"ok": theme.right, "skipped": theme.muted}.get(status_of(report), theme.wrong)
+    return (
+        theme.muted if COLUMNS[column].heading in ("", "Knobs", "CPU time", "Noise") else theme.text
+    )

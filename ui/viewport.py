@@ -1,0 +1,49 @@
+"""The zoom, pan, pointer and wipe that every picture shares."""
+
+from PySide6.QtCore import QObject, QPointF, QSize, Signal
+
+MAX_ZOOM = 64.0
+CLOSE_UP_ZOOM = 16.0
+
+
+class Viewport(QObject):
+    changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.size = QSize(1, 1)
+        """The input's."""
+        self.zoom: float | None = None
+        """Screen pixels for each of the input's, or None to fit."""
+        self.centre = QPointF()
+        self.pointer: tuple[int, int] | None = None
+        """The (row, col) that is read out."""
+        self.wipe = 0.5
+        """As a share of a picture's width on the screen."""
+
+    def show_input(self, size: QSize) -> None:
+        if size != self.size:
+            self.size, self.pointer = size, None
+            self.fit()
+
+    def fit(self) -> None:
+        self.look_at(QPointF(self.size.width() / 2, self.size.height() / 2), None)
+
+    def look_at(self, centre: QPointF, zoom: float | None) -> None:
+        x = min(max(centre.x(), 0), self.size.width())
+        y = min(max(centre.y(), 0), self.size.height())
+        self.centre, self.zoom = QPointF(x, y), zoom
+        self.changed.emit()
+
+    def point_at(self, row: int, col: int) -> None:
+        inside = 0 <= row < self.size.height() and 0 <= col < self.size.width()
+        self.pointer = (row, col) if inside else None
+        self.changed.emit()
+
+    def close_up(self, row: int, col: int) -> None:
+        self.pointer = row, col
+        self.look_at(QPointF(col + 0.5, row + 0.5), CLOSE_UP_ZOOM)
+
+    def set_wipe(self, share: float) -> None:
+        self.wipe = min(max(share, 0.0), 1.0)
+        self.changed.emit()

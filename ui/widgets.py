@@ -1,0 +1,107 @@
+"""Small widgets that several panels use."""
+
+import html
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QPainter, QPaintEvent, QTextLayout, QTextOption
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QSizePolicy, QToolButton, QWidget
+
+
+def restyle(widget: QWidget, name: str, value: object) -> None:
+    """Set a property that the style sheet selects on."""
+    if widget.property(name) != value:
+        widget.setProperty(name, value)
+        widget.style().unpolish(widget)
+        widget.style().polish(widget)
+
+
+def tip(text: str) -> str:
+    """A tooltip that wraps, and in which a file's name cannot be markup."""
+    return f"<p>{html.escape(text)}</p>" if text else ""
+
+
+def sentence(text: str) -> str:
+    """With a capital, unless it starts with a name such as photo.png or nlm."""
+    first = text.partition(" ")[0]
+    return text[:1].upper() + text[1:] if first.isalpha() else text
+
+
+def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
+    made = QLabel(text)
+    made.setTextFormat(Qt.TextFormat.PlainText)
+    made.setProperty("role", role)
+    made.setWordWrap(wrap)
+    return made
+
+
+def card() -> QFrame:
+    frame = QFrame()
+    frame.setProperty("role", "card")
+    return frame
+
+
+class ClippedLabel(QLabel):
+    """Keeps to its lines, ending in "…" where it must, with the whole text as its tooltip."""
+
+    def __init__(self, role: str = "", lines: int = 1) -> None:
+        super().__init__()
+        self._lines = lines
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setProperty("role", role)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+
+    def show_text(self, text: str) -> None:
+        self.setText(text)
+        self.setToolTip(tip(text))
+
+    def sizeHint(self) -> QSize:
+        return QSize(0, self._lines * self.fontMetrics().height())
+
+    def minimumSizeHint(self) -> QSize:
+        return self.sizeHint()
+
+    def _wrapped(self) -> list[str]:
+        layout, option = QTextLayout(self.text(), self.font()), QTextOption()
+        option.setWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
+        layout.setTextOption(option)
+        starts: list[int] = []
+        layout.beginLayout()
+        while len(starts) < self._lines and (line := layout.createLine()).isValid():
+            line.setLineWidth(self.width())
+            starts.append(line.textStart())
+        layout.endLayout()
+        return [
+            self.text()[start:stop]
+            for start, stop in zip(starts, [*starts[1:], None], strict=False)
+        ]
+
+    def paintEvent(self, _event: QPaintEvent) -> None:
+        metrics = self.fontMetrics()
+        with QPainter(self) as painter:
+            painter.setPen(self.palette().windowText().color())
+            for number, line in enumerate(self._wrapped()):
+                text = metrics.elidedText(line.rstrip(), Qt.TextElideMode.ElideRight, self.width())
+                painter.drawText(0, number * metrics.height() + metrics.ascent(), text)
+
+
+class Banner(QFrame):
+    """A message above the panes, which stays until it is dismissed or out of date."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setProperty("role", "banner")
+        self.message = label(wrap=True)
+        self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        dismiss = QToolButton()
+        dismiss.setText("Dismiss")
+        dismiss.clicked.connect(self.hide)
+        row = QHBoxLayout(self)
+        row.setContentsMargins(12, 3, 4, 3)
+        row.addWidget(self.message, 1)
+        row.addWidget(dismiss)
+        self.hide()
+
+    def tell(self, text: str, problem: bool = False) -> None:
+        self.message.setText(("⚠  " if problem else "") + sentence(text))
+        restyle(self, "problem", problem)
+        self.show()
