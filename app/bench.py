@@ -8,7 +8,7 @@ import tracemalloc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -71,7 +71,8 @@ def races(filter_names: Sequence[str]) -> list[Race]:
 
 def _turn(call: Callable[[], object]) -> float:
     """The median time of the calls that fit in one turn."""
-    times, end = [], time.perf_counter() + TURN_SECONDS
+    times: list[float] = []
+    end = time.perf_counter() + TURN_SECONDS
     while not times or time.perf_counter() < end:
         start = time.perf_counter()
         call()
@@ -106,7 +107,7 @@ def run_race(race: Race) -> Outcome:
     definition, benchmark = race.filter, race.benchmark
     inputs = benchmark.inputs(load_sample(definition.sample).pixels)
     out, peer_out = (np.zeros(*definition.layout(*inputs)) for _ in range(2))
-    values = {**benchmark.parameters, "threads": race.threads}
+    values: dict[str, Any] = {**benchmark.parameters, "threads": race.threads}
     ours = partial(library.apply, definition.name, *inputs, engine=race.engine, out=out, **values)
     peer = partial(benchmark.peer, *inputs, peer_out)
     cv2.setNumThreads(race.threads)

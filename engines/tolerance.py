@@ -8,8 +8,9 @@ from kernelscope.engines.image import Array
 
 def sample_errors(output: Array, expected: Array) -> Array:
     """|output − expected|. NaN counts as infinitely wrong, unless NaN is what was expected."""
+    errors: Array
     if output.dtype.kind == "u":
-        errors: Array = np.maximum(output, expected) - np.minimum(output, expected)
+        errors = np.maximum(output, expected) - np.minimum(output, expected)
         return errors
     with np.errstate(invalid="ignore", over="ignore"):
         errors = np.abs(output - expected)
@@ -21,7 +22,7 @@ def sample_errors(output: Array, expected: Array) -> Array:
 
 def pixel_errors(output: Array, expected: Array) -> Array:
     """The largest error among each pixel's channels."""
-    errors = sample_errors(output, expected)
+    errors: Array = sample_errors(output, expected)
     if errors.ndim == 2:
         return errors
     # max(axis=2) over three channels is many times slower.

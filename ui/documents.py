@@ -103,7 +103,8 @@ class Documents(QObject):
             for each in formats_for(output.dtype)
             if each in _FORMAT_NAMES
         }
-        stem = f"{Path(source.images[0].name).stem}-{variant.filter}-{variant.name}{'-crop' * bool(part)}"
+        stem = f"{Path(source.images[0].name).stem}-{variant.filter}-{variant.name}"
+        stem += "-crop" if part else ""
         dialog = QFileDialog(self._window, "Save the output", str(self._folder()))
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         dialog.setNameFilters(list(extensions))

@@ -168,9 +168,8 @@ class PictureView(QWidget):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(QColor(14, 17, 22, 205))
-        painter.drawRoundedRect(
-            painter.boundingRect(room, flags, text).adjusted(-6, -3, 6, 3), 4, 4
-        )
+        box = self.fontMetrics().boundingRect(room, flags, text)
+        painter.drawRoundedRect(box.adjusted(-6, -3, 6, 3), 4, 4)
         painter.setBrush(Qt.BrushStyle.NoBrush)
         painter.setPen(QColor("white"))
         painter.drawText(room, flags, text)

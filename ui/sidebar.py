@@ -33,10 +33,12 @@ class SettingControl(QWidget):
     def __init__(self, setting: Setting) -> None:
         super().__init__()
         self.setting, self._value = setting, setting.default
-        self.slider = QSlider(Qt.Orientation.Horizontal, maximum=len(setting.stops) - 1)
+        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self.slider.setMaximum(len(setting.stops) - 1)
         self.slider.setPageStep(max(1, len(setting.stops) // 10))
         self.field = QLineEdit(alignment=Qt.AlignmentFlag.AlignRight)
         self.field.setFixedWidth(self.fontMetrics().horizontalAdvance("0000×00") + 6)
+        self.field.setProperty("role", "value")
         self.problem = label(role="problem", wrap=True)
         self.problem.hide()
         self.setToolTip(tip(setting.help))
@@ -44,13 +46,11 @@ class SettingControl(QWidget):
             part.setAccessibleName(setting.name)
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
-        grid.setVerticalSpacing(2)
-        name = label(setting.name)
-        name.setMinimumWidth(self.fontMetrics().horizontalAdvance("log-sigma"))
-        for column, part in enumerate((name, self.slider, self.field)):
-            grid.addWidget(part, 0, column)
-        grid.addWidget(self.problem, 1, 0, 1, 3)
-        grid.setColumnStretch(1, 1)
+        grid.setVerticalSpacing(1)
+        grid.addWidget(label(setting.name), 0, 0)
+        grid.addWidget(self.field, 0, 1)
+        grid.addWidget(self.slider, 1, 0, 1, 2)
+        grid.addWidget(self.problem, 2, 0, 1, 2)
         self.slider.valueChanged.connect(self._slid)
         self.field.editingFinished.connect(self._typed)
 
@@ -90,6 +90,7 @@ class Section(QWidget):
         self._apply = apply
         self._column = QVBoxLayout(self)
         self._column.setContentsMargins(0, 0, 0, 0)
+        self._column.setSpacing(4)
         self._column.addWidget(self.title)
         self._column.addWidget(self.about)
 
@@ -119,10 +120,11 @@ class Sidebar(QFrame):
             Section(controller.set_parameter),
             Section(controller.set_knob),
         )
-        contents = QWidget(objectName="contents")
+        contents = QWidget()
+        contents.setObjectName("contents")
         column = QVBoxLayout(contents)
         column.setContentsMargins(11, 9, 9, 9)
-        column.setSpacing(20)
+        column.setSpacing(16)
         column.addWidget(self.parameters)
         column.addWidget(self.knobs)
         column.addStretch()

@@ -49,28 +49,40 @@ DARK = Colours(
 )
 
 _STYLE = """
-QToolBar {{ border: none; border-bottom: 1px solid {border}; background: {card}; padding: 4px 6px; spacing: 4px; }}
-QToolBar::separator {{ background: {border}; width: 1px; margin: 5px 6px; }}
+QToolBar {{
+    border: none; border-bottom: 1px solid {border}; background: {card}; padding: 3px 6px; spacing: 1px;
+}}
+QToolBar::separator {{ background: {border}; width: 1px; margin: 5px 5px; }}
 QMenuBar {{ background: {card}; }}
-QToolButton {{ border: 1px solid transparent; border-radius: 5px; padding: 4px 7px; }}
+QToolButton {{ border: 1px solid transparent; border-radius: 5px; padding: 4px 3px; }}
 QToolButton:hover {{ background: {window}; border-color: {border}; }}
 QToolButton:focus {{ border-color: {accent}; }}
 QToolButton:checked {{ background: {accent}; color: {on_accent}; }}
 QToolButton:checked:focus {{ border-color: {text}; }}
 QToolButton::menu-indicator {{ image: none; }}
-QToolButton[role="overlay"] {{ background: {card}; color: {accent}; border-color: {border}; padding: 2px 6px; }}
+QToolButton[role="overlay"] {{
+    background: {card}; color: {accent}; border-color: {border}; padding: 2px 6px;
+}}
 QFrame[role="card"] {{ background: {card}; border: 1px solid {border}; border-radius: 7px; }}
 QFrame[role="card"][selected="true"] {{ border-color: {accent}; }}
 QFrame[role="banner"] {{ background: {card}; border: 1px solid {accent}; border-radius: 7px; }}
 QFrame[role="banner"][problem="true"] {{ border-color: {wrong}; }}
-QLabel[role="heading"], QLabel[role="ok"], QLabel[role="wrong"], QLabel[role="failed"] {{ font-weight: 600; }}
+QLabel[role="heading"], QLabel[role="ok"], QLabel[role="wrong"], QLabel[role="failed"] {{
+    font-weight: 600;
+}}
 QLabel[role="muted"], QLabel[role="skipped"] {{ color: {muted}; }}
 QLabel[role="ok"] {{ color: {right}; }}
 QLabel[role="wrong"], QLabel[role="failed"], QLabel[role="problem"] {{ color: {wrong}; }}
+QLineEdit[role="value"] {{
+    border: 1px solid {border}; border-radius: 4px; background: {control}; padding: 0 2px;
+}}
+QLineEdit[role="value"]:focus {{ border-color: {accent}; }}
 QProgressBar {{ border: none; background: transparent; }}
 QProgressBar::chunk {{ background: {accent}; }}
 QTableView {{ border: none; background: {card}; }}
-QHeaderView::section {{ background: {card}; color: {muted}; border: none; border-bottom: 1px solid {border}; padding: 3px 8px; }}
+QHeaderView::section {{
+    background: {card}; color: {muted}; border: none; border-bottom: 1px solid {border}; padding: 3px 8px;
+}}
 QSplitter::handle {{ background: transparent; }}
 QScrollArea, QScrollArea > QWidget > QWidget#contents {{ background: transparent; border: none; }}
 QStatusBar, QStatusBar QLabel {{ color: {muted}; }}

@@ -43,6 +43,7 @@ from kernelscope.ui.widgets import Banner, card, label
 from kernelscope.view.scenes import Against, Mode, Worst, worst_pixel
 from kernelscope.view.workspace import MAX_PANES, load_workspace, save_workspace
 
+FIRST_SIZE, FRAME_SIZE = QSize(1440, 720), QSize(10, 40)
 HINT = "Scroll to zoom, drag to pan, double-click to fit. Click a pane to set its knobs."
 MODE_HELP = {
     Mode.OUTPUT: "Show each pane's output",
@@ -86,15 +87,13 @@ class MainWindow(QMainWindow):
 
     def _lay_out(self) -> None:
         table_card, pictures, centre = card(), QWidget(), QWidget()
-        for owner, margin, parts in (
-            (table_card, 4, [self.timings]),
-            (pictures, 0, [self.banner, self.board]),
-        ):
-            column = QVBoxLayout(owner)
-            column.setContentsMargins(margin, margin, margin, margin)
-            column.setSpacing(GAP)
-            for part in parts:
-                column.addWidget(part, part is not self.banner)
+        table_frame, column = QVBoxLayout(table_card), QVBoxLayout(pictures)
+        table_frame.setContentsMargins(4, 4, 4, 4)
+        table_frame.addWidget(self.timings)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(GAP)
+        column.addWidget(self.banner)
+        column.addWidget(self.board, 1)
         self._rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=GAP)
         self._columns = QSplitter(childrenCollapsible=False, handleWidth=GAP)
         for splitter, parts, stretching in (
@@ -113,7 +112,9 @@ class MainWindow(QMainWindow):
         self.statusBar().setContentsMargins(GAP, 0, GAP, 0)
         self.statusBar().addWidget(self.position, 1)
         self.statusBar().addPermanentWidget(self._machine)
-        self.resize(self.screen().availableSize().boundedTo(QSize(1440, 720)))
+        self.resize(FIRST_SIZE.boundedTo(room := self.screen().availableSize()))
+        if (room - FRAME_SIZE).boundedTo(FIRST_SIZE) != FIRST_SIZE:
+            self.setWindowState(Qt.WindowState.WindowMaximized)
         saved = self.controller.workspace.layout
         for name, restore in (
             ("geometry", self.restoreGeometry),
@@ -233,9 +234,7 @@ class MainWindow(QMainWindow):
         self.against_box.currentIndexChanged.connect(
             lambda index: self.board.set_against(list(Against)[index])
         )
-        self.against_box.setToolTip(
-            "What Difference, Wipe and Worst pixel compare with: the right answer, or the baseline pane"
-        )
+        self.against_box.setToolTip("What Difference, Wipe and Worst pixel compare with")
         chooser = QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
         chooser.setText("Samples ▾")
         chooser.setMenu(samples)
@@ -301,9 +300,8 @@ class MainWindow(QMainWindow):
         if report is None or (output := report.output) is None:
             return
         if (other := self.board.counterpart(report)) is None or other.crop != report.crop:
-            self.banner.tell(
-                f"The {against} {'ran on another part of the image' if other else 'is not ready yet'}."
-            )
+            state = "ran on another part of the image" if other else "is not ready yet"
+            self.banner.tell(f"The {against} {state}.")
             return
 
         def go(worst: Worst) -> None:

@@ -3,15 +3,18 @@
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QObject, QThread, Signal
+from PySide6.QtCore import QObject, Qt, QThread, Signal
 
 from kernelscope.cases import Case
 from kernelscope.compute.session import Session
 from kernelscope.engines.errors import InputError, KernelError
 
+ERRAND_THREADS = 2
 REFRESH_SECONDS = 0.15
 """Between updates that only move a figure or a progress bar. Repainting disturbs a timing."""
 
@@ -77,39 +80,33 @@ class Worker(QThread):
             self.reported.emit(reports)
 
 
+@dataclass(frozen=True)
+class _Errand:
+    topic: Hashable
+    work: Callable[[], Any]
+    then: Callable[[Any], None]
+
+
 class Errands(QObject):
-    """Runs functions on other threads, and calls back on the window's. Of several errands with
-    one topic, only the newest is answered."""
+    """Runs functions on other threads, and calls back on the window's. Errands with one topic run
+    one at a time, and only the newest is answered."""
 
     failed = Signal(str)
-    _finished = Signal(object)
+    _finished = Signal(object, object)
 
     def __init__(self) -> None:
         super().__init__()
-        self._threads = ThreadPoolExecutor(max_workers=4)
-        self._newest: dict[Hashable, object] = {}
-        self._finished.connect(self._deliver)
+        self._threads = ThreadPoolExecutor(ERRAND_THREADS)
+        self._newest: dict[Hashable, _Errand] = {}
+        self._under_way: set[Hashable] = set()
+        self._finished.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     def is_running(self, topic: Hashable) -> bool:
         return topic in self._newest
 
     def run(self, topic: Hashable, work: Callable[[], Any], then: Callable[[Any], None]) -> None:
-        self._newest[topic] = ticket = object()
-
-        def attempt() -> None:
-            if self._newest.get(topic) is not ticket:
-                return
-            try:
-                self._finished.emit((topic, ticket, then, work()))
-            except Exception as error:  # Nothing may end a thread unseen.
-                text = (
-                    str(error)
-                    if isinstance(error, InputError)
-                    else f"{type(error).__name__}: {error}"
-                )
-                self._finished.emit((topic, ticket, self.failed.emit, text))
-
-        self._threads.submit(attempt)
+        self._newest[topic] = _Errand(topic, work, then)
+        self._start(topic)
 
     def drop(self, topic: Hashable) -> None:
         self._newest.pop(topic, None)
@@ -119,8 +116,21 @@ class Errands(QObject):
         self._threads.shutdown()
         self._newest.clear()
 
-    def _deliver(self, outcome: tuple[Hashable, object, Callable[[Any], None], object]) -> None:
-        topic, ticket, then, value = outcome
-        if self._newest.get(topic) is ticket:
-            del self._newest[topic]
-            then(value)
+    def _start(self, topic: Hashable) -> None:
+        if topic in self._newest and topic not in self._under_way:
+            self._under_way.add(topic)
+            errand = self._newest[topic]
+            future = self._threads.submit(errand.work)
+            future.add_done_callback(partial(self._finished.emit, errand))
+
+    def _deliver(self, errand: _Errand, future: Future[Any]) -> None:
+        self._under_way.discard(errand.topic)
+        if self._newest.get(errand.topic) is not errand:
+            self._start(errand.topic)
+            return
+        del self._newest[errand.topic]
+        if (error := future.exception()) is None:
+            errand.then(future.result())
+        else:
+            plain = isinstance(error, InputError)
+            self.failed.emit(str(error) if plain else f"{type(error).__name__}: {error}")

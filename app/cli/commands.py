@@ -1,4 +1,4 @@
-"""Each command's arguments. The work is imported only when it is needed, so the window opens fast."""
+"""Each command's arguments. The work is imported only when needed, so the window opens fast."""
 
 import difflib
 from pathlib import Path

@@ -83,9 +83,7 @@ def show_reports(reports: Sequence[Report], baseline: Report | None) -> None:
     if any(report.crop for report in reports):
         show("Slow cases ran on a crop, and ≈ marks an estimate for the whole. --full runs it all.")
     if any(report.emulated for report in reports):
-        show(
-            "There is no GPU, so CUDA kernels were emulated: the verdict is real, and there is no time."
-        )
+        show("With no GPU, CUDA kernels are emulated: the verdict is real, and there is no time.")
 
 
 def _present(

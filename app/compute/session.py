@@ -21,6 +21,7 @@ from kernelscope.compute.reference import References
 from kernelscope.compute.report import Report
 from kernelscope.compute.server import Answer, Failure, Ready
 from kernelscope.compute.steps import Rank, Step
+from kernelscope.compute.tasks import QUICK_SECONDS
 from kernelscope.engines.errors import KernelError
 from kernelscope.engines.knobs import CORES
 from kernelscope.engines.variant import Variant
@@ -54,6 +55,11 @@ class _Turn:
         return self.compile_seconds > COMPILE_SECONDS
 
     @property
+    def is_quick(self) -> bool:
+        urgent = self.step.rank != Rank.BACKGROUND
+        return urgent and self.job is not None and self.job.seconds < QUICK_SECONDS
+
+    @property
     def rank(self) -> Rank:
         overran = self.step.rank == Rank.QUICK_PICTURE and self.seconds > OVERRUN_SECONDS
         return Rank.BACKGROUND if self.is_compiling or overran else self.step.rank
@@ -66,6 +72,7 @@ class _Slot:
     turn: _Turn | None = None
     subjects: set[Hashable] = field(default_factory=set)
     """The variants that it has loaded."""
+    serves_quick: bool = False
 
     @property
     def is_idle(self) -> bool:
@@ -235,8 +242,8 @@ class Session:
 
     def _candidates(self) -> list[_Turn]:
         """Every step that is under way or could start, the most urgent first."""
-        turns = {slot.turn.step.subject: slot.turn for slot in self._slots if slot.turn}
-        running = set(turns.values())
+        running = [slot.turn for slot in self._slots if slot.turn]
+        turns = {turn.step.subject: turn for turn in running if turn.job or turn.is_compiling}
         served = {turn.job for turn in running}
         waiting = [(job, job.next_step()) for job in self._jobs.values() if job not in served]
         fresh = [_Turn(step, job) for job, step in waiting if step]
@@ -249,13 +256,38 @@ class Session:
         )
 
     def _dispatch(self) -> None:
-        stopping = [
-            s.turn for s in self._slots if s.turn and s.turn.job is None and not s.turn.is_compiling
-        ]
-        chosen: list[_Turn] = list(stopping)
+        candidates = self._candidates()
+        stopping = [turn for turn in candidates if turn.job is None and not turn.is_compiling]
+        if stopping and not self._has_warm_process(candidates):
+            # They free warm processes within moments, which is sooner than a cold one could load.
+            chosen, wants_process = stopping, False
+        else:
+            chosen, wants_process = self._choose(
+                [turn for turn in candidates if turn not in stopping]
+            )
+        needs_quiet = any(turn.rank != Rank.BACKGROUND for turn in chosen) and not wants_process
+        self._top_up(wants_process)
+        for slot in self._slots:
+            if turn := slot.turn:
+                turn.active = turn in chosen
+                turn.alone &= chosen == [turn] and needs_quiet
+                slot.process.set_paused(not turn.active)
+            elif not slot.ready:
+                slot.process.set_paused(needs_quiet)
+
+    def _has_warm_process(self, candidates: Sequence[_Turn]) -> bool:
+        """Whether the most urgent step is a quick picture that can be had at once."""
+        turn = next((turn for turn in candidates if turn.job), None)
+        if turn is None or turn.rank != Rank.QUICK_PICTURE or not turn.is_quick:
+            return False
+        free = (slot for slot in self._slots if slot.is_idle or slot.turn is turn)
+        return any(turn.step.subject in slot.subjects for slot in free)
+
+    def _choose(self, candidates: Sequence[_Turn]) -> tuple[list[_Turn], bool]:
+        """Start or resume what may run together. Also says whether a step lacked a process."""
+        chosen: list[_Turn] = []
         wants_process = False
-        # What is stopping frees a warm process within moments, which is better than a cold one.
-        for turn in [] if stopping else self._candidates():
+        for turn in candidates:
             if chosen and (turn.rank != Rank.BACKGROUND or len(chosen) == BACKGROUND_LANES):
                 break
             if any(slot.turn is turn for slot in self._slots) or self._start(turn):
@@ -264,24 +296,23 @@ class Session:
                     break
             else:
                 wants_process = True
-        needs_quiet = any(turn.rank != Rank.BACKGROUND for turn in chosen) and not wants_process
-        self._top_up(wants_process)
-        for slot in self._slots:
-            if turn_here := slot.turn:
-                turn_here.active = turn_here in chosen
-                turn_here.alone &= chosen == [turn_here] and needs_quiet
-                slot.process.set_paused(not turn_here.active)
-            elif not slot.ready:
-                slot.process.set_paused(needs_quiet)
+        return chosen, wants_process
 
     def _start(self, turn: _Turn) -> bool:
         idle = [slot for slot in self._slots if slot.is_idle]
         if not idle:
             return False
         subject = turn.step.subject
-        slot = max(idle, key=lambda slot: subject in slot.subjects)
+        # Slow work keeps off the process that makes the quick pictures, so that it stays free.
+        slot = max(
+            idle,
+            key=lambda each: (turn.is_quick or not each.serves_quick, subject in each.subjects),
+        )
         if isinstance(subject, Variant):
             slot.subjects.add(subject)
+        if turn.is_quick:
+            for each in self._slots:
+                each.serves_quick = each is slot
         slot.turn = turn
         slot.process.start(turn.step.task)
         return True

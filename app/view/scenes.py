@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -113,7 +113,7 @@ def _difference(output: Array, other: Counterpart) -> Scene:
 
 def _written_rows(output: Array) -> Array:
     """The top of an output that is still being filled in, down to the last finished row."""
-    untouched = poisoned(output[:, -1:], FIRST_POISON).reshape(len(output), -1).all(axis=1)
+    untouched: Any = poisoned(output[:, -1:], FIRST_POISON).reshape(len(output), -1).all(axis=1)
     return output[: len(output) - int(np.argmin([*untouched[::-1], False]))].copy()
 
 

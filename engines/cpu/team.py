@@ -4,7 +4,7 @@ The parallel loop calls the kernel by its address. Compiling the kernel a second
 `parallel=True` would double the wait, and the two forms would share one cache entry.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from kernelscope.engines import control
 from kernelscope.engines.control import DONE, STOP, TOTAL
 from kernelscope.engines.cpu import pool
 from kernelscope.engines.cpu.atomics import atomic_load, fetch_add
-from kernelscope.engines.cpu.jit import compile_cached
+from kernelscope.engines.cpu.jit import compile_cached, step
 from kernelscope.engines.errors import KernelError
 from kernelscope.engines.image import Array
 
@@ -35,12 +35,14 @@ class Team:
         """Call `kernel(start, stop, *arguments)` until each of `rows` rows has had its turn.
 
         No call covers more than `band` rows, and a request to stop is seen between calls.
+        A kernel whose band can be long also takes `control.cells()`, and returns on `stop_asked`.
         """
         if self.threads is None:
             band = _even_share(rows, band, 1)
             for start in range(0, rows, band):
                 control.report(start, rows)
                 kernel(start, min(start + band, rows), *arguments)
+            control.checkpoint()
             return
         dealer, address = _dealer_for(kernel, arguments)
         chunk = self.chunk or _even_share(rows, band, self.threads)
@@ -49,6 +51,11 @@ class Team:
         control.checkpoint()
         if failed:
             raise KernelError(f"{kernel.__name__} raised an error; the serial engine will show it")
+
+
+@step
+def stop_asked(cells: Array) -> bool:
+    return bool(atomic_load(cells, STOP))
 
 
 def _even_share(rows: int, band: int, threads: int) -> int:
@@ -111,9 +118,9 @@ def _deal(
     cells[TOTAL] = rows
     failures = 0
     for thread in prange(threads):
-        start = np.int64(thread) * chunk
+        start: Any = np.int64(thread) * chunk
         end = min(start + chunk, rows)
-        while start < rows and not atomic_load(cells, STOP):
+        while start < rows and not stop_asked(cells):
             stop = min(start + band, end)
             failures += _call(relay, job, start, stop)
             fetch_add(cells, DONE, stop - start)
@@ -142,7 +149,7 @@ def _dealer(
     return failures
 
 
-_entries: dict[Hashable, tuple[Callable[..., int], int]] = {}
+_entries: dict[tuple[Any, ...], tuple[Callable[..., int], int]] = {}
 
 
 def _dealer_for(kernel: Any, arguments: tuple[object, ...]) -> tuple[Callable[..., int], int]:

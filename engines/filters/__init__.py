@@ -1,1 +1,1 @@
-"""One folder a filter: `definition.py`, `cpu.py`, `cuda.py` and, where it has a peer, `bench.py`."""
+"""One folder a filter: `definition.py`, `cpu.py`, `cuda.py` and, with a peer, `bench.py`."""

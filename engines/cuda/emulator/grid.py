@@ -59,9 +59,8 @@ def run_grid(kernel: FunctionType, launch: Launch, arguments: Sequence[object]) 
                 entry(state, threads, *arguments)
         except (at.OutOfBounds, at.Misaligned, at.TooLarge) as fault:
             thread = indices[state[at.FAULT_THREAD]].tolist()
-            raise KernelError(
-                f"{_describe(fault, program, state)}, in thread {tuple(thread)} of block {block[::-1]}"
-            ) from None
+            place = f"in thread {tuple(thread)} of block {block[::-1]}"
+            raise KernelError(f"{_describe(fault, program, state)}, {place}") from None
         sizes = shared_sizes.tolist()
         check_shared(sum(sizes))
         for memory, size in zip(shared, sizes, strict=True):

@@ -168,7 +168,8 @@ class _Rewriter(ast.NodeTransformer):
     def _block(self, statements: Sequence[ast.stmt]) -> list[ast.stmt]:
         outer, rewritten = self._before, []
         for statement in statements:
-            self._before = before = []
+            before: list[ast.stmt] = []
+            self._before = before
             result = self.visit(statement)
             rewritten += [*before, *(result if isinstance(result, list) else [result])]
         self._before = outer
@@ -281,7 +282,7 @@ class _Rewriter(ast.NodeTransformer):
             node.slice = parts[0]
         return node
 
-    def visit_Call(self, node: ast.Call) -> ast.AST:
+    def visit_Call(self, node: ast.Call) -> Any:
         callee = self._source.resolve(node.func)
         waits = self._source.call_waits(node)
         subject = ast.unparse(node.args[0]) if node.args else ""

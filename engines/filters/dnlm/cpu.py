@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from kernelscope.engines import control
 from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cpu.jit import kernel, step
-from kernelscope.engines.cpu.team import Team
+from kernelscope.engines.cpu.team import Team, stop_asked
 from kernelscope.engines.cpu.vectors import Vector, load, maximum, multiply_add, splat, store
 from kernelscope.engines.filters.dnlm.definition import FLAT_LIMIT
 from kernelscope.engines.filters.dnlm.taps import edge_taps
@@ -45,7 +46,7 @@ def direct(
     log_sigma: float,
     team: Team,
 ) -> None:
-    """The definition as written: a whole sharpened image, then every patch distance from scratch."""
+    """The definition as written: a whole sharpened image, then each distance from scratch."""
     pixels = np.atleast_3d(image)
     edges = np.empty(pixels.shape, np.float32)
     taps = edge_taps(log_size, log_sigma)
@@ -102,12 +103,21 @@ def _sharpen_tile(
 
 @kernel
 def _tuned_rows(
-    start: int, stop: int, image: Array, plan: Plan, taps: Array, gain: np.float32, out: Array
+    start: int,
+    stop: int,
+    image: Array,
+    plan: Plan,
+    taps: Array,
+    gain: np.float32,
+    cells: Array,
+    out: Array,
 ) -> None:
     rows = stop - start
     planes, lines, sums = tiles.workspace(image, rows, plan)
     values = np.zeros_like(planes)
     for left in range(0, image.shape[1], TILE_COLS):
+        if stop_asked(cells):
+            return
         cols = min(TILE_COLS, image.shape[1] - left)
         tiles.load_tile(image, start, left, plan, planes)
         _sharpen_tile(planes, plan, rows, cols, taps, gain, values)
@@ -134,4 +144,4 @@ def tuned(
     team.deal(_sharpest_rows, len(out), image, edges_only, taps, sharpest, band=TILE_ROWS)
     gain = _gain(image, float(sharpest.max()), sharpen)
     plan = tiles.plan_for(image, window, patch, sigma, reach=log_size // 2)
-    team.deal(_tuned_rows, len(out), image, plan, taps, gain, out, band=TILE_ROWS)
+    team.deal(_tuned_rows, len(out), image, plan, taps, gain, control.cells(), out, band=TILE_ROWS)

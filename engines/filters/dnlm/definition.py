@@ -3,7 +3,8 @@
 As `nlm`, with the weights taken from I, but the values averaged come from the sharpened image
 U = I + λ·(max I / max |L|)·L. L is the mirrored I convolved with K = −(H − mean H), where
 H = G·(r² − 2s²)/s⁴ and G is the Gaussian on the `log-size` square, scaled to sum to 1. The maxima
-run over all channels. Where max |L| < 10⁻⁶, U = I. With λ = 0 it equals `nlm`, whose tolerance it has.
+run over all channels. Where max |L| < 10⁻⁶, U = I. With λ = 0 it equals `nlm`, whose
+tolerance it has.
 """
 
 from collections.abc import Callable

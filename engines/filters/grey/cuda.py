@@ -1,4 +1,4 @@
-"""Colour to grey in CUDA, from naive to tuned. The kernels are 1-D: a 2-D block is its thread count."""
+"""Colour to grey in CUDA, from naive to tuned. The kernels are 1-D, so a 2-D block is flattened."""
 
 import functools
 import math
@@ -82,7 +82,7 @@ def _staged_kernel(dtype: np.dtype[Any]) -> Kernel:
 
 @variant("grey", engine="cuda", name="shared-staged", knobs=LINE_BLOCK)
 def shared_staged(image: Array, out: Array, block: tuple[int, int]) -> None:
-    """Each block fetches whole 32-bit words into shared memory, and picks its samples from there."""
+    """Each block fetches whole 32-bit words into shared memory, and picks samples from there."""
     threads, per_word = math.prod(block), WORD_BYTES // image.dtype.itemsize
     samples = image.ravel()
     whole = samples.size // per_word * per_word

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from kernelscope.engines import control
 from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cpu.jit import kernel, step
-from kernelscope.engines.cpu.team import Team
+from kernelscope.engines.cpu.team import Team, stop_asked
 from kernelscope.engines.filters.nlm import tiles
 from kernelscope.engines.filters.nlm.fourier import transform
 from kernelscope.engines.filters.nlm.tiles import TILE_COLS, TILE_ROWS, Plan
 from kernelscope.engines.image import Array, full_scale
 from kernelscope.engines.knobs import CPU_ENGINES
 
-MOVING_BAND = 32
+MOVING_BAND = 16
 
 
 def padded(image: Array, margin: int) -> Array:
@@ -116,7 +117,7 @@ def _fft_rows(
             _correlate(guide, row, col, window, patch, spectra, distances)
             totals[:] = 0
             for down, across in np.ndindex(window, window):
-                weight = math.exp(falloff * max(distances[down, across], 0.0))
+                weight = math.exp(falloff * max(float(distances[down, across]), 0.0))
                 _add_weighted(weight, values, row + half + down, col + half + across, totals)
             _store_mean(totals, means, row, col)
 
@@ -274,15 +275,17 @@ def _moving_rows(
 def moving_sums(
     image: Array, out: Array, window: int, patch: int, sigma: float, team: Team
 ) -> None:
-    """Takes one offset at a time and slides the patch sum along, so the patch size costs nothing."""
+    """Takes one offset at a time and slides the patch sum along, so its size costs nothing."""
     average(_moving_rows, image, out, window, patch, sigma, team, band=MOVING_BAND)
 
 
 @kernel
-def _tuned_rows(start: int, stop: int, image: Array, plan: Plan, out: Array) -> None:
+def _tuned_rows(start: int, stop: int, image: Array, plan: Plan, cells: Array, out: Array) -> None:
     rows = stop - start
     planes, lines, sums = tiles.workspace(image, rows, plan)
     for left in range(0, image.shape[1], TILE_COLS):
+        if stop_asked(cells):
+            return
         cols = min(TILE_COLS, image.shape[1] - left)
         tiles.load_tile(image, start, left, plan, planes)
         tiles.sum_tile(planes, planes, plan, rows, cols, lines, sums)
@@ -294,4 +297,4 @@ def tuned(image: Array, out: Array, window: int, patch: int, sigma: float, team:
     """Moving sums in cache-sized tiles and SIMD, with each weight used for both of its pixels."""
     image, out = image.reshape(*image.shape[:2], -1), out.reshape(*out.shape[:2], -1)
     plan = tiles.plan_for(image, window, patch, sigma)
-    team.deal(_tuned_rows, len(out), image, plan, out, band=TILE_ROWS)
+    team.deal(_tuned_rows, len(out), image, plan, control.cells(), out, band=TILE_ROWS)

@@ -2,8 +2,8 @@
 
 I is the image scaled to 0…1 (floats as they are), mirrored at its borders with the edge pixel
 repeated. For a pixel p and each q of the window around it, p included, d(p, q) is the sum over the
-patch of squared differences, averaged over the channels. The weight is exp(−d / 2σ²), and the output
-is Σ weight·I(q) / Σ weight, in the input's type and channels, rounded to nearest and clipped.
+patch of squared differences, averaged over the channels. The weight is exp(−d / 2σ²), and the
+output is Σ weight·I(q) / Σ weight, in the input's type and channels, rounded and clipped.
 
 The tolerance is one level at 8 bits, and otherwise 0.1% of the range. The least cost is a few
 operations for each pixel and each place in the window, whatever the patch.

@@ -124,7 +124,7 @@ def load_tile(image: Array, top: int, left: int, plan: Plan, planes: Array) -> N
 def _sum_columns(
     guide: Array, corner: int, shift: int, patch: int, pitch: int, count: int, columns: Array
 ) -> None:
-    """columns[k * pitch + x] = Σ (guide[p] − guide[p + shift + k])² down a patch's height, from corner + x."""
+    """columns[k·pitch + x] = Σ (guide[p] − guide[p + shift + k])², for p down from corner + x."""
     channels, rows, stride = guide.shape
     for x in range(0, pitch, LANES):
         for k in range(count):

@@ -1,0 +1,136 @@
+import csv
+import zlib
+
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+import pytest
+import tifffile
+
+import kernelscope as ks
+from kernelscope.files import writing
+from kernelscope.files.reading import read_image
+from kernelscope.files.writing import write_image
+from support import DATA, ROOT, picture
+
+AWKWARD = DATA / "awkward"
+PNGSUITE = ROOT.parent / "shared" / "data" / "pngsuite"
+
+
+@pytest.mark.parametrize(
+    ("name", "rgb", "grey", "note"),
+    [
+        ("planar16.tif", (1000, 2000, 3000), 1810, None),
+        ("alpha.tif", (200, 100, 50), 124, "Alpha is ignored."),
+        ("alpha.png", (200, 100, 50), 124, "Alpha is ignored."),
+        ("cmyk.tif", (255, 0, 0), 76, "CMYK became RGB."),
+    ],
+)
+def test_colours_that_decoders_misread(name, rgb, grey, note):
+    image = read_image(AWKWARD / name)
+    assert (image.pixels == rgb).all()
+    assert (ks.apply("grey", image.pixels) == grey).all()
+    assert image.notes == ((note,) if note else ())
+
+
+def test_other_awkward_files():
+    rotated = ks.load(AWKWARD / "rotated.jpg")
+    assert rotated.shape[:2] == (32, 16)
+    assert (rotated[:14] > 240).all()
+    assert (rotated[18:] < 15).all()
+    assert ks.load(AWKWARD / "really-png.JPG").shape == (8, 8)
+    stack = ks.load(AWKWARD / "stack.tif")
+    assert (stack.shape, stack.dtype, stack[:, 0, 0].tolist()) == ((5, 8, 8), np.float32, [0, 1, 2, 3, 4])
+
+
+@pytest.mark.skipif(not PNGSUITE.is_dir(), reason="PngSuite is not beside the project")
+def test_pngsuite():
+    with (PNGSUITE / "expected.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    greys = {row["file"]: ks.apply("grey", read_image(PNGSUITE / row["file"]).pixels) for row in rows}
+    found = {name: (grey.dtype.name, zlib.crc32(grey.tobytes())) for name, grey in greys.items()}
+    assert found == {row["file"]: (row["dtype"], int(row["grey_crc32"])) for row in rows}
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("extension", ["png", "tif"])
+def test_orientations(tmp_path, orientation, extension):
+    stored, path = PIL.Image.fromarray(picture((5, 8, 3))), tmp_path / f"é a.{extension}"
+    stored.getexif()[0x0112] = orientation
+    stored.save(path, exif=stored.getexif())
+    assert np.array_equal(ks.load(path), PIL.ImageOps.exif_transpose(stored))
+
+
+def test_tiff_palettes_white_is_zero_and_byte_order(tmp_path):
+    path, pixels = tmp_path / "a.tif", picture((6, 7))
+    colours = np.random.default_rng(0).integers(0, 65536, (3, 256), np.uint16)
+    tifffile.imwrite(path, pixels, photometric="palette", colormap=colours)
+    assert np.array_equal(ks.load(path), colours.T[pixels] >> 8)
+    tifffile.imwrite(path, pixels, photometric="miniswhite", compression="lzw")
+    assert np.array_equal(ks.load(path), 255 - pixels)
+    tifffile.imwrite(path, pixels * np.uint16(200), byteorder=">", tile=(16, 16))
+    assert np.array_equal(ks.load(path), pixels * np.uint16(200))
+
+
+def test_a_narrow_stack_is_not_taken_for_colour(tmp_path):
+    stack = picture((2, 5, 3))
+    tifffile.imwrite(tmp_path / "a.tif", stack, photometric="minisblack")
+    assert np.array_equal(ks.apply("grey", ks.load(tmp_path / "a.tif")), stack[0])
+
+
+def test_conversions_are_told(tmp_path):
+    np.save(tmp_path / "a.npy", np.asfortranarray([[0.25, 1e3], [2, 3]]))
+    with pytest.warns(UserWarning, match="float64 samples became float32"):
+        assert ks.load(tmp_path / "a.npy").tolist() == [[0.25, 1e3], [2, 3]]
+
+
+def test_bad_files_are_refused_by_name_and_cause(tmp_path):
+    (tmp_path / "empty.png").touch()
+    (tmp_path / "text.png").write_text("hello, this is no picture")
+    np.save(tmp_path / "pickled.npy", np.array([{}]), allow_pickle=True)
+    for name in "whole.png", "whole.tif", "whole.npy":
+        write_image(tmp_path / name, picture((99, 99)))
+        (tmp_path / name.replace("whole", "half")).write_bytes((tmp_path / name).read_bytes()[:3000])
+    for path, cause in {
+        tmp_path / "missing.png": "no such file",
+        tmp_path: "cannot read",
+        tmp_path / "empty.png": "is empty",
+        tmp_path / "text.png": "is not a PNG",
+        tmp_path / "pickled.npy": "pickled",
+        **{tmp_path / f"half.{each}": "cut short" for each in ("png", "tif", "npy")},
+        AWKWARD / "truncated.jpg": "cut short",
+        AWKWARD / "huge-header.jpg": "400 megapixels, over the limit of 250",
+    }.items():
+        with pytest.raises(ks.InputError, match=cause) as raised:
+            ks.load(path)
+        assert path.name in str(raised.value)
+
+
+@pytest.mark.parametrize("shape", [(5, 7), (5, 7, 3), (5, 3)])
+@pytest.mark.parametrize(
+    ("dtype", "extensions"),
+    [(np.uint8, "png TIF npy bmp pnm"), (np.uint16, "png tiff npy"), (np.float32, "tif npy")],
+)
+def test_what_is_saved_opens_the_same(tmp_path, shape, dtype, extensions):
+    pixels = picture(shape, dtype)
+    for extension in extensions.split():
+        write_image(tmp_path / f"out.{extension}", pixels)
+        opened = ks.load(tmp_path / f"out.{extension}")
+        assert opened.dtype == dtype
+        assert np.array_equal(opened, pixels)
+
+
+def test_a_format_that_would_lose_precision_is_refused_with_ones_that_would_not(tmp_path):
+    with pytest.raises(ks.InputError, match=r"float32 samples: use \.tif, \.tiff, \.npy"):
+        write_image(tmp_path / "out.png", picture((4, 4), np.float32))
+
+
+def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
+    def full_disk(_descriptor):
+        raise OSError(28, "No space left on device")
+
+    (path := tmp_path / "out.png").write_bytes(b"old")
+    monkeypatch.setattr(writing.os, "fsync", full_disk)
+    with pytest.raises(ks.InputError, match="no space left"):
+        write_image(path, picture((4, 4)))
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"old"]

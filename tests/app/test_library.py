@@ -1,0 +1,192 @@
+import numba
+import numpy as np
+import pytest
+from numba import njit, prange
+
+import kernelscope as ks
+from kernelscope.engines.cuda.adapter import cuda
+from kernelscope.engines.knobs import THREADS
+from support import expected, picture, python
+
+pytestmark = pytest.mark.usefixtures("own_catalogue")
+COLOUR = picture((70, 90, 3))
+
+
+def run_own(function, image=COLOUR):
+    ks.variant("grey", engine="serial")(function)
+    return ks.run("grey", image, engine="serial", variant=function.__name__)
+
+
+def test_the_public_names():
+    assert ks.__all__ == ["InputError", "KernelError", "Result", "apply", "load", "run", "variant"]
+
+
+def test_importing_loads_no_compiler_and_no_qt():
+    script = "import kernelscope.cli, sys; print({'numba', 'PySide6', 'cv2', 'scipy'} & set(sys.modules))"
+    assert python("-c", script).stdout == "set()\n"
+
+
+def test_out_may_be_strided_or_the_input_itself():
+    image = picture((40, 300))
+    right, wide = ks.apply("nlm", image, window=5), np.zeros((40, 600), np.uint8)
+    strided = wide[:, ::2]
+    assert ks.apply("nlm", image, window=5, out=strided) is strided
+    assert np.array_equal(strided, right)
+    assert np.array_equal(ks.apply("nlm", image, window=5, out=image), right)
+
+
+@pytest.mark.parametrize("engine", ["multicore", "cuda"])
+def test_a_read_only_input(engine):
+    image = COLOUR.copy()
+    image.flags.writeable = False
+    assert np.array_equal(ks.apply("grey", image, engine=engine), expected("grey", image))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "keywords", "message"),
+    [
+        (("gray", COLOUR), {}, "did you mean 'grey'"),
+        (("grey", COLOUR), {"engine": "gpu"}, "serial, multicore, cuda"),
+        (("grey", COLOUR), {"variant": "tunde"}, "did you mean 'tuned'"),
+        (("nlm", COLOUR), {"windw": 3}, "did you mean 'window'"),
+        (("nlm", COLOUR), {"block": (1024, 1024)}, "1024 threads per block"),
+        (("grey", COLOUR), {"out": np.zeros((70, 90))}, r"uint8 array of shape \(70, 90\)"),
+        (("grey", COLOUR, COLOUR), {}, "takes 1 image, not 2"),
+        (("grey", np.zeros((0, 4))), {}, "not an image"),
+        (("grey", "photo.png"), {}, "not real numbers"),
+    ],
+)
+def test_bad_arguments(arguments, keywords, message):
+    with pytest.raises(ks.InputError, match=message):
+        ks.apply(*arguments, **keywords)
+
+
+def test_a_result():
+    image = picture((60, 60))
+    result = ks.run("nlm", image, window=7, patch=3, threads=1)
+    assert (result.status, result.emulated, result.speedup, result.checked_share) == ("ok", False, None, 1)
+    assert result.parameters == {"window": 7, "patch": 3, "sigma": 0.3}
+    assert result.knobs == {"threads": 1, "chunk": "auto"}
+    assert result.interval_ms[0] <= result.median_ms <= result.interval_ms[1]
+    assert result.samples >= 6
+    assert np.array_equal(result.output, ks.apply("nlm", image, **result.parameters, **result.knobs))
+
+
+def test_dead_store_is_wrong():
+    result = ks.run("nlm", picture((60, 60)), variant="dead-store")
+    assert result.status == "wrong"
+    assert result.message.startswith("the output is constant (100)")
+
+
+def test_a_slow_case_on_a_large_image_is_estimated_and_cropped():
+    result = ks.run("nlm", np.tile(picture((100, 100)), (20, 20)), variant="per-pixel-fft")
+    (top, bottom), (left, right) = result.crop
+    assert result.status == "ok"
+    assert result.message.startswith(f"right on this part, the middle {right - left}×{bottom - top}")
+    assert result.estimated_ms == pytest.approx(result.median_ms * 2000**2 / result.output.size)
+
+
+def test_a_large_image_is_checked_in_part_and_says_so():
+    result = ks.run("nlm", np.tile(picture((100, 100)), (10, 10)))
+    assert (result.status, result.crop) == ("ok", None)
+    assert 0 < result.checked_share < 1
+    assert "% checked (corners, edges and seeded tiles)" in result.message
+
+
+def test_own_multicore_variant_follows_the_threads_knob():
+    @ks.variant("grey", engine="multicore")
+    @njit(parallel=True)
+    def mine(image, out):
+        for row in prange(len(out)):
+            out[row] = numba.get_thread_id()
+
+    usual = numba.get_num_threads()
+    for threads in 1, min(THREADS.high, 4):
+        assert len(np.unique(ks.apply("grey", COLOUR, variant="mine", threads=threads))) == threads
+    assert numba.get_num_threads() == usual
+
+
+def test_own_cuda_kernel_covers_the_output():
+    @ks.variant("grey", engine="cuda")
+    @cuda.jit
+    def mine_gpu(image, out):
+        col, row = cuda.grid(2)
+        if row < out.shape[0] and col < out.shape[1]:
+            pixel = image[row, col]
+            out[row, col] = (30 * pixel[0] + 59 * pixel[1] + 11 * pixel[2]) // 100
+
+    result = ks.run("grey", COLOUR, engine="cuda", variant="mine_gpu", block="32x4")
+    assert (result.status, result.message) == ("ok", "exact")
+
+
+def test_own_variant_gets_the_parameters_that_it_names():
+    @ks.variant("nlm", engine="serial")
+    def flat(image, out, sigma, window):
+        out[...] = window + 10 * sigma
+
+    assert (ks.apply("nlm", COLOUR, engine="serial", variant="flat", window=5, sigma=2) == 25).all()
+
+
+def test_a_variant_that_cannot_work_is_refused_at_once():
+    def tuned(image, out): ...
+    def asks_too_much(image, out, windw): ...
+
+    with pytest.raises(ks.InputError, match="has its own 'tuned'"):
+        ks.variant("nlm", engine="serial")(tuned)
+    with pytest.raises(ks.InputError, match="did you mean 'window'"):
+        ks.variant("nlm", engine="serial")(asks_too_much)
+
+
+def test_unwritten_output_is_wrong():
+    def skips_a_row(image, out):
+        out[1:] = expected("grey", image)[1:]
+
+    result = run_own(skips_a_row, np.zeros_like(COLOUR))
+    assert (result.status, result.message) == ("wrong", "90 of 6,300 samples were never written")
+
+
+def test_unwritten_output_is_wrong_even_where_the_poison_is_the_right_answer():
+    def does_nothing(image, out): ...
+
+    assert run_own(does_nothing, np.full_like(COLOUR, 0xAB)).status == "wrong"
+
+
+def test_nan_is_wrong():
+    def one_nan(image, out):
+        out[...] = expected("grey", image)
+        out[3, 3] = np.float32("nan")
+
+    result = run_own(one_nan, picture((20, 20, 3), np.float32))
+    assert result.status == "wrong"
+    assert "NaN" in result.message
+
+
+def test_a_changed_input_is_wrong_and_the_callers_array_is_safe():
+    def scribbles(image, out):
+        out[...] = expected("grey", image)
+        image[0, 0] += 1
+
+    image = COLOUR.copy()
+    result = run_own(scribbles, image)
+    assert (result.status, result.message) == ("wrong", "it changed its input")
+    assert np.array_equal(image, COLOUR)
+
+
+def test_the_check_is_repeated_after_timing():
+    calls = []
+
+    def goes_bad(image, out):
+        calls.append(None)
+        out[...] = expected("grey", image) + (len(calls) > 20) * np.uint8(9)
+
+    result = run_own(goes_bad)
+    assert result.status == "wrong"
+    assert result.message.startswith("the output differs between repeats")
+
+
+def test_an_error_is_a_failed_result():
+    def raises(image, out):
+        raise ZeroDivisionError("oh no")
+
+    result = run_own(raises)
+    assert (result.status, result.message, result.median_ms) == ("failed", "ZeroDivisionError: oh no", None)

@@ -1,0 +1,102 @@
+"""The scheduler, with real compute processes."""
+
+import numpy as np
+import psutil
+import pytest
+
+from kernelscope.cases import Case, Inputs
+from kernelscope.compute.report import speedup
+from kernelscope.compute.session import Session
+from kernelscope.engines import catalogue
+from kernelscope.engines.image import Image
+from support import is_alive, picture
+
+SMALL = Inputs.of([Image(picture((96, 96)))])
+
+
+def case(engine, variant, inputs=SMALL, full=False, **values):
+    return Case.of(catalogue.find_variant("nlm", engine, variant), inputs, values, full)
+
+
+def endless(rows, cols):
+    """Minutes of work, which can stop after each row."""
+    return case("serial", "per-pixel-fft", Inputs.of([Image(np.zeros((rows, cols), np.uint8))]), True)
+
+
+@pytest.fixture(scope="module")
+def session():
+    with Session(keep_spare=True) as started:
+        yield started
+
+
+def until(session, condition):
+    while not condition():
+        session.advance()
+
+
+def finish(session, *cases):
+    session.submit(cases)
+    until(session, lambda: not session.is_busy)
+    return list(session.reports().values())
+
+
+def start(session, slow):
+    """The process that is running it."""
+    session.submit([slow])
+    until(session, lambda: session.reports()[slow].progress is not None)
+    return psutil.Process(next(slot.process.pid for slot in session._slots if slot.turn))
+
+
+def test_only_right_and_timed_results_get_a_speedup(session):
+    ladder = [("serial", "direct"), ("multicore", "tuned"), ("serial", "dead-store"), ("cuda", "tuned")]
+    direct, tuned, wrong, cuda = finish(session, *(case(*each, window=9) for each in ladder))
+    assert speedup(tuned, direct).ratio == direct.timing.median / tuned.timing.median
+    assert speedup(wrong, direct) is speedup(tuned, wrong) is None
+    assert (speedup(cuda, direct) is None) == cuda.emulated
+    assert direct.reference is tuned.reference
+
+
+def test_a_slow_case_does_not_hold_up_a_quick_one(session):
+    slow, quick = endless(50_000, 16), case("multicore", "tuned", sigma=0.11)
+    start(session, slow)
+    session.submit([slow, quick])
+    until(session, lambda: session.reports()[quick].verdict)
+    assert session.reports()[quick].timing
+    assert not session.reports()[slow].has_picture
+
+
+def test_a_kernel_stops_when_asked_and_its_process_lives_on(session):
+    process = start(session, endless(200_000, 4))
+    assert finish(session) == []
+    assert is_alive(process)
+
+
+def test_a_kernel_that_does_not_stop_is_killed_and_the_next_run_works(session):
+    process = start(session, endless(2, 400_000))
+    (report,) = finish(session, case("multicore", "tuned", sigma=0.12))
+    assert report.is_right
+    assert not is_alive(process)
+
+
+def test_a_death_is_reported_and_the_next_run_works(session):
+    slow = endless(50_000, 16)
+    start(session, slow).kill()
+    until(session, lambda: not session.is_busy)
+    assert session.reports()[slow].failure.startswith("the compute process died")
+    assert finish(session, case("multicore", "tuned", sigma=0.13))[0].is_right
+
+
+def test_an_unchanged_case_keeps_its_picture(session):
+    kept = case("multicore", "tuned", sigma=0.14)
+    (before,) = finish(session, kept)
+    after, _ = finish(session, kept, case("serial", "tuned", sigma=0.14))
+    assert after.output is before.output
+
+
+def test_the_timeout_fails_one_case_and_spares_the_rest():
+    with Session(timeout=1) as session:
+        slow, quick = finish(session, endless(50_000, 16), case("multicore", "tuned"))
+        processes = [psutil.Process(slot.process.pid) for slot in session._slots]
+    assert slow.failure == "stopped at the timeout of 1 s"
+    assert quick.is_right
+    assert not any(map(is_alive, processes))

@@ -1,0 +1,77 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernelscope.engines import catalogue
+from kernelscope.engines.knobs import THREADS
+from kernelscope.files.reading import read_image
+from kernelscope.view.pictures import Levels, Picture, levels_for, to_bytes
+from kernelscope.view.scenes import Against, Counterpart, worst_pixel
+from kernelscope.view.source import Source
+from kernelscope.view.workspace import load_workspace, save_workspace, settings_path, values_of
+from support import DATA
+
+
+@given(st.integers(1, 900), st.integers(1, 900))
+def test_reduced_copies_keep_a_flat_colour_to_the_edge(rows, cols):
+    flat = np.full((rows, cols, 3), (255, 7, 0), np.uint8)
+    copies = Picture.of(flat, flat).copies
+    assert all((each == (255, 7, 0)).all() for each in copies)
+    assert max(copies[-1].shape) <= 256
+
+
+def test_a_fine_pattern_reduces_to_grey_and_does_not_alias():
+    board = (np.indices((600, 600)).sum(axis=0) % 2 * 255).astype(np.uint8)
+    assert (Picture.of(board, board).copies[1] == 128).all()
+
+
+def test_levels():
+    assert levels_for(np.uint16([[0, 3000]])) == (0, 4095)
+    assert levels_for(np.float32([[-2, 6, np.inf]])) == (-2, 6)
+    assert to_bytes(np.float32([[-1, 0.5, 2, np.nan]]), Levels(0, 1)).tolist() == [[0, 128, 255, 0]]
+
+
+def test_an_image_with_nan_is_shown_though_nlm_refuses_it():
+    source = Source.prepare([read_image(DATA / "awkward/nan.tif")], catalogue.find_filter("nlm"), False)
+    assert (source.inputs, source.levels) == (None, (0, 1))
+    assert "1 NaN or infinite sample." in source.notes
+    assert "nlm would spread" in source.refusal
+
+
+def test_the_worst_pixel_is_on_the_inputs_coordinates_and_in_a_checked_tile():
+    output = np.zeros((8, 8), np.uint8)
+    output[1, 2], output[6, 6] = 5, 200
+    crop, tiles = (slice(10, 18), slice(20, 28)), [(slice(0, 4), slice(0, 4))]
+    other = Counterpart(Against.REFERENCE, np.zeros_like(output), crop, tiles)
+    assert worst_pixel(output, other) == (11, 22, 5)
+
+
+def store(content):
+    settings_path().parent.mkdir()
+    settings_path().write_bytes(content)
+
+
+def test_format_1_settings_open_whole():
+    stored = (DATA / "settings-1.json").read_bytes()
+    store(stored)
+    workspace = load_workspace()
+    assert (workspace.filter_name, workspace.setup.baseline.variant) == ("dnlm", "direct")
+    save_workspace(workspace)
+    assert json.loads(settings_path().read_bytes()) == json.loads(stored)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"\xff{", b"[1]", b'{"filter": [], "recent": "ab", "setups": {"nlm": {"panes": []}}}'],
+)
+def test_damaged_settings_start_afresh(content):
+    store(content)
+    workspace = load_workspace()
+    assert (workspace.filter_name, len(workspace.setup.panes), workspace.recent) == ("nlm", 3, [])
+
+
+def test_a_remembered_value_that_does_not_fit_this_machine_is_dropped():
+    assert values_of([THREADS], {"threads": 100_000}) == {"threads": THREADS.default}

@@ -1,0 +1,36 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+# Seeded, and without a deadline, since a first example may compile.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=25,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    os.environ.setdefault("KERNELSCOPE_CACHE", str(config.rootpath / ".pytest_cache" / "kernels"))
+
+
+@pytest.fixture(autouse=True)
+def own_settings(tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNELSCOPE_CONFIG", str(tmp_path / "config"))
+
+
+@pytest.fixture
+def own_catalogue(monkeypatch):
+    """Variants that a test registers are forgotten after it."""
+    from kernelscope.engines import catalogue
+
+    catalogue.all_variants()
+    copied = {key: dict(ladder) for key, ladder in catalogue._ladders.items()}
+    monkeypatch.setattr(catalogue, "_ladders", copied)

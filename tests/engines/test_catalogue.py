@@ -1,0 +1,119 @@
+"""Every variant of every filter, against its reference. A new one needs no edit here."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import kernelscope as ks
+from kernelscope.engines import catalogue
+from kernelscope.engines.cuda import adapter
+from kernelscope.engines.cuda.engine import compile_for
+from kernelscope.engines.image import SAMPLE_TYPES, Image
+from kernelscope.files.samples import SAMPLES
+from support import picture, verdict_on
+
+VARIANTS = catalogue.all_variants()
+TUNED = [each for each in VARIANTS if each.name == "tuned"]
+TYPED = [
+    pytest.param(each, dtype, id=f"{each.filter}-{each.engine}-{each.name}-{dtype}")
+    for each in VARIANTS
+    for dtype in (SAMPLE_TYPES if each.engine != "cuda" or each in TUNED else SAMPLE_TYPES[:1])
+]
+
+
+def label(variant):
+    return f"{variant.filter}-{variant.engine}-{variant.name}"
+
+
+def cheap_parameters(variant):
+    """Each parameter a fifth of the way along its slider."""
+    parameters = catalogue.find_filter(variant.filter).parameters
+    return {each.keyword: each.stops[len(each.stops) // 5] for each in parameters}
+
+
+def verdict_of(variant, image, parameters, knobs=None):
+    out = ks.apply(
+        variant.filter,
+        image,
+        engine=variant.engine,
+        variant=variant.name,
+        **parameters,
+        **knobs or {},
+    )
+    return verdict_on(out, variant.filter, image, **parameters)
+
+
+@pytest.mark.parametrize(("variant", "dtype"), TYPED)
+def test_a_variant_is_right_unless_it_is_a_pitfall(variant, dtype):
+    for shape in (37, 45, 3), (21, 70), (1, 1, 3), (1, 19, 3), (19, 1):
+        verdict = verdict_of(variant, picture(shape, dtype), cheap_parameters(variant))
+        if not variant.pitfall:
+            assert verdict.right, (shape, verdict.message)
+        elif min(shape[:2]) > 1:
+            assert not verdict.right
+
+
+@pytest.mark.parametrize("variant", TUNED, ids=label)
+@settings(max_examples=15)
+@given(data=st.data())
+def test_tuned_is_right_for_any_size_layout_and_knobs(variant, data):
+    rows, cols = data.draw(st.tuples(st.integers(1, 40), st.integers(1, 40)))
+    channels = data.draw(st.sampled_from([(), (3,)]))
+    image = picture((2 * rows, cols, *channels), data.draw(st.sampled_from(SAMPLE_TYPES)))[
+        ::2, ::-1
+    ]
+    parameters, knobs = (
+        {each.keyword: data.draw(st.sampled_from(each.stops), each.name) for each in group}
+        for group in (catalogue.find_filter(variant.filter).parameters, variant.knobs)
+    )
+    verdict = verdict_of(variant, image, parameters, knobs)
+    assert verdict.right, verdict.message
+
+
+@pytest.mark.parametrize("variant", [each for each in TUNED if each.engine != "cuda"], ids=label)
+def test_tuned_is_right_across_tiles_and_bands(variant):
+    verdict = verdict_of(variant, picture((291, 533, 3)), cheap_parameters(variant))
+    assert verdict.right, verdict.message
+
+
+@pytest.mark.parametrize(
+    "variant", [v for v in VARIANTS if v.engine == "cuda" and not v.pitfall], ids=label
+)
+@pytest.mark.parametrize("block", ["1", "7x3", "1x64", "1024", "32x32"])
+def test_a_cuda_variant_is_right_for_odd_and_extreme_blocks(variant, block):
+    verdict = verdict_of(
+        variant, picture((23, 41, 3)), cheap_parameters(variant), {"block": block, "grid": 3}
+    )
+    assert verdict.right, verdict.message
+
+
+@pytest.mark.skipif(not adapter.INSTALLED, reason="numba-cuda has no wheels for this system")
+@pytest.mark.parametrize(("variant", "dtype"), [p for p in TYPED if p.values[0].engine == "cuda"])
+def test_nvidias_compiler_builds_every_cuda_variant(variant, dtype):
+    definition = catalogue.find_filter(variant.filter)
+    inputs = [each.pixels for each in definition.accept([Image(picture((8, 8, 3), dtype))])]
+    values = {each.keyword: each.default for each in (*definition.parameters, *variant.knobs)}
+    arrays = [*inputs, np.empty(*definition.layout(*inputs))]
+    targets = ["6.1", "8.6", "9.0"]
+    cubins = compile_for(targets, catalogue.implementation(variant), arrays, values)
+    assert {target for _, target in cubins} == set(targets)
+    for (_, target), cubin in cubins.items():
+        assert cubin.startswith(b"\x7fELF")
+        assert cubin[48] == int(target.replace(".", ""))  # The low byte of the ELF flags.
+
+
+@pytest.mark.parametrize("definition", catalogue.filters().values(), ids=lambda each: each.name)
+def test_a_filter_is_complete(definition):
+    assert definition.sample in SAMPLES
+    assert catalogue.find_variant(definition.name, "serial", definition.baseline)
+    assert {each.engine for each in TUNED if each.filter == definition.name} == {
+        "serial",
+        "multicore",
+        "cuda",
+    }
+    own = [each for each in VARIANTS if each.filter == definition.name]
+    assert all(each.idea.endswith(".") for each in own)
+    for setting in (*definition.parameters, *(knob for each in own for knob in each.knobs)):
+        assert setting.default in setting.stops
+        assert [setting.parse(setting.text(stop)) for stop in setting.stops] == list(setting.stops)

@@ -1,0 +1,69 @@
+"""Helpers that several test files use."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from kernelscope.engines import catalogue
+from kernelscope.engines.image import Image, full_scale
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
+
+
+def picture(shape, dtype=np.uint8, seed=0):
+    """Blocks with noise on them: alike enough to be averaged, with edges between."""
+    generator = np.random.default_rng(seed)
+    rows, cols = np.indices(shape[:2])
+    blocks = generator.random((shape[0] // 6 + 1, shape[1] // 9 + 1, *shape[2:]))
+    values = np.clip(blocks[rows // 6, cols // 9] + generator.normal(0, 0.05, shape), 0, 1)
+    return (values * full_scale(np.dtype(dtype))).astype(dtype)
+
+
+def expected(filter_name, *inputs, **parameters):
+    definition = catalogue.find_filter(filter_name)
+    arrays = [each.pixels for each in definition.accept([Image.from_array(a) for a in inputs])]
+    parameters = {each.keyword: each.default for each in definition.parameters} | parameters
+    shape = definition.layout(*arrays).shape[: definition.spatial_axes]
+    return definition.reference(*arrays, **parameters)(tuple(slice(0, size) for size in shape))
+
+
+def verdict_on(output, filter_name, *inputs, **parameters):
+    right = expected(filter_name, *inputs, **parameters)
+    assert (output.shape, output.dtype) == (right.shape, right.dtype)
+    return catalogue.find_filter(filter_name).compare(output, right, inputs)
+
+
+def python(*arguments, cwd=None, **variables):
+    """A fresh interpreter. A variable given as None is unset."""
+    environment = {name: value for name, value in (os.environ | variables).items() if value}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=environment, cwd=cwd)
+
+
+def without(folder, *packages):
+    """Variables under which these packages are missing, in child processes too."""
+    lines = ["import sys", *(f"sys.modules[{name!r}] = None" for name in packages)]
+    if "numba_cuda" in packages:
+        lines.append("sys.meta_path[:] = [f for f in sys.meta_path if 'NumbaCuda' not in repr(f)]")
+    (folder / "sitecustomize.py").write_text("\n".join(lines))
+    return {"PYTHONPATH": str(folder)}
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
