@@ -7,8 +7,9 @@ import numpy as np
 
 from kernelscope.engines.image import Array
 
-STOP, DONE, TOTAL, COMPILING = range(4)
-SIZE = 4
+STOP, DONE, TOTAL, COMPILING, TETHERED = range(5)
+"""TETHERED is set by a compute process once it is sure to end with its parent."""
+SIZE = 5
 
 _cells: Array = np.zeros(SIZE, np.int64)
 

@@ -28,7 +28,7 @@ class ComputeProcess:
         self._process.start()
         theirs.close()
         self._cells = SharedArray((control.SIZE,), np.int64)
-        self._paused = False
+        self.is_paused = False
         self._send(self._cells)
 
     @property
@@ -68,9 +68,12 @@ class ComputeProcess:
         self._cells.array[control.STOP] = 1
 
     def set_paused(self, paused: bool) -> None:
-        """Freeze it, so that it takes no processor time from a timing."""
-        if paused != self._paused:
-            self._paused = paused
+        """Freeze it, so that it takes no processor time from a timing.
+
+        For its first moments it cannot be: if the parent were killed, it would stay frozen.
+        """
+        if paused != self.is_paused and self._cells.array[control.TETHERED]:
+            self.is_paused = paused
             with suppress(psutil.Error):
                 process = psutil.Process(self.pid)
                 process.suspend() if paused else process.resume()

@@ -63,6 +63,8 @@ def _die_with_parent() -> None:
     if sys.platform == "linux":
         # This also ends a process that is paused, or whose kernel holds the interpreter lock.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    elif sys.platform != "win32":
+        os.setpgid(0, 0)  # POSIX hangs up on a paused group whose parent has gone.
 
 
 def _prepare() -> Ready:
@@ -83,6 +85,7 @@ def serve(connection: Any) -> None:
     try:
         cells = shared.receive(connection)
         control.share(cells.array)
+        cells.array[control.TETHERED] = 1
         connection.send(attempt(_prepare))
         # A full collection over numba's objects takes longer than a quick picture.
         gc.freeze()

@@ -267,13 +267,15 @@ class Session:
             )
         needs_quiet = any(turn.rank != Rank.BACKGROUND for turn in chosen) and not wants_process
         self._top_up(wants_process)
+        starting = [slot.process for slot in self._slots if not slot.ready]
+        for process in starting:
+            process.set_paused(needs_quiet)
+        is_quiet = needs_quiet and all(process.is_paused for process in starting)
         for slot in self._slots:
             if turn := slot.turn:
                 turn.active = turn in chosen
-                turn.alone &= chosen == [turn] and needs_quiet
+                turn.alone &= chosen == [turn] and is_quiet
                 slot.process.set_paused(not turn.active)
-            elif not slot.ready:
-                slot.process.set_paused(needs_quiet)
 
     def _has_warm_process(self, candidates: Sequence[_Turn]) -> bool:
         """Whether the most urgent step is a quick picture that can be had at once."""

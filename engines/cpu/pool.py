@@ -25,6 +25,9 @@ def start() -> int:
         usual = min(numba.config.NUMBA_NUM_THREADS, CORES)
         os.environ["NUMBA_NUM_THREADS"] = str(max(numba.config.NUMBA_NUM_THREADS, THREADS.high))
         numba.config.reload_config()
+        # numba read the size as it was imported, which the program may have done before us.
+        parallel.NUM_THREADS = numba.config.NUMBA_NUM_THREADS
+        parallel.snt_check = parallel.gen_snt_check()
         # The program's own parallel loops keep the thread count that they would have had.
         numba.set_num_threads(usual)
     return int(numba.config.NUMBA_NUM_THREADS)

@@ -62,6 +62,7 @@ def test_a_dragged_slider_updates_every_pane_to_its_last_value(app, photo, qtbot
 def test_knobs_belong_to_the_selected_pane(app, qtbot):
     qtbot.mouseClick(app.cards[2], LEFT)
     control = app.window.sidebar.knobs.controls["block"]
+    app.until(control.isVisible)
     for text in "1024x1024", "8X4":
         control.field.selectAll()
         qtbot.keyClicks(control.field, text)

@@ -44,7 +44,7 @@ def _cuda_names() -> dict[int, CudaName]:
     members = {
         name: member
         for name, member in vars(cuda).items()
-        if getattr(member, "__module__", "").endswith((".stubs", ".intrinsics"))
+        if name in MEETINGS or getattr(member, "__module__", "").endswith((".stubs", ".intrinsics"))
     }
     return {id(cuda): CudaName("")} | {id(each): CudaName(name) for name, each in members.items()}
 
