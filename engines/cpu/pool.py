@@ -41,12 +41,13 @@ def limited_to(threads: int, chunk: int | None = None) -> Iterator[None]:
             f"numba's pool had started with {start()} threads before Kernelscope ran: "
             f"set NUMBA_NUM_THREADS={threads} before importing numba"
         )
+    # The public forms of these four calls take a lock each, which shows beside a short kernel.
     with _launching:
-        usual_threads = numba.get_num_threads()
-        usual_chunk = numba.set_parallel_chunksize(chunk or 0)
-        numba.set_num_threads(threads)
+        usual_threads = parallel._get_num_threads()
+        usual_chunk = parallel._set_parallel_chunksize(chunk or 0)
+        parallel._set_num_threads(threads)
         try:
             yield
         finally:
-            numba.set_num_threads(usual_threads)
-            numba.set_parallel_chunksize(usual_chunk)
+            parallel._set_num_threads(usual_threads)
+            parallel._set_parallel_chunksize(usual_chunk)

@@ -91,6 +91,8 @@ _define_operator("mul", "fmul", "mul", "mul")
 _define_operator("truediv", "fdiv", None, None)
 _define_operator("floordiv", None, None, "udiv")
 _define_operator("lshift", None, "shl", "shl")
+_define_operator("rshift", None, "ashr", "lshr")
+_define_operator("and", None, "and_", "and_")
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Vector) -> Any:
@@ -160,53 +162,27 @@ def every(_typing: Any, vector: Any, first: Any, stride: Any) -> Any:
     return Vector(vector.element, len(lanes))(vector, first, stride), generate
 
 
-def _conversion(source: Any, target: Any) -> str:
-    if isinstance(source, types.Float) != isinstance(target, types.Float):
-        if isinstance(target, types.Float):
-            return "sitofp" if source.signed else "uitofp"
-        return "fptosi" if target.signed else "fptoui"
-    if source.bitwidth == target.bitwidth:
-        return "bitcast"
-    if isinstance(source, types.Float):
-        return "fpext" if target.bitwidth > source.bitwidth else "fptrunc"
-    if target.bitwidth < source.bitwidth:
-        return "trunc"
-    return "sext" if source.signed else "zext"
-
-
-def _converter(vector: Vector, element: Any) -> tuple[Vector, Callable[..., Any]]:
-    result = Vector(element, vector.lanes)
+def _same_bits(vector: Vector, element: Any) -> tuple[Vector, Callable[..., Any]]:
+    result = Vector(element, vector.lanes * vector.element.bitwidth // element.bitwidth)
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        emit = getattr(builder, _conversion(vector.element, element))
-        return emit(values[0], context.get_value_type(result))
+        return builder.bitcast(values[0], context.get_value_type(result))
 
     return result, generate
 
 
 @intrinsic
-def convert(_typing: Any, vector: Any, dtype: Any) -> Any:
-    """Each lane as another type, such as `np.float32` or `out.dtype`. It truncates, as C does."""
-    result, generate = _converter(vector, dtype.dtype)
-    return result(vector, dtype), generate
-
-
-@intrinsic
-def widen(_typing: Any, vector: Any) -> Any:
-    """Integer lanes at twice their width."""
+def paired(_typing: Any, vector: Any) -> Any:
+    """Each two neighbouring integer lanes as one of twice the width."""
     wider = types.Integer.from_bitwidth(2 * vector.element.bitwidth, vector.element.signed)
-    result, generate = _converter(vector, wider)
+    result, generate = _same_bits(vector, wider)
     return result(vector), generate
 
 
 @intrinsic
 def reinterpret(_typing: Any, vector: Any, dtype: Any) -> Any:
     """The same bits as lanes of another type."""
-    result = Vector(dtype.dtype, vector.lanes * vector.element.bitwidth // dtype.dtype.bitwidth)
-
-    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.bitcast(values[0], context.get_value_type(result))
-
+    result, generate = _same_bits(vector, dtype.dtype)
     return result(vector, dtype), generate
 
 

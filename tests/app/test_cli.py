@@ -35,10 +35,18 @@ def test_run_needs_no_display_and_no_qt(tmp_path):
     image = picture((50, 60, 3))
     write_image(tmp_path / "photo.png", image)
     line = "-m kernelscope run nlm photo.png -w 7 -n 3 -s 0.5 -o out.png"
-    ran = python(*line.split(), cwd=tmp_path, DISPLAY=None, QT_QPA_PLATFORM=None, **without(tmp_path, "PySide6"))
+    ran = python(
+        *line.split(),
+        cwd=tmp_path,
+        DISPLAY=None,
+        QT_QPA_PLATFORM=None,
+        **without(tmp_path, "PySide6"),
+    )
     assert (ran.returncode, ran.stderr) == (0, "")
     assert "✓ Right" in ran.stdout
-    assert verdict_on(ks.load(tmp_path / "out.png"), "nlm", image, window=7, patch=3, sigma=0.5).right
+    assert verdict_on(
+        ks.load(tmp_path / "out.png"), "nlm", image, window=7, patch=3, sigma=0.5
+    ).right
 
 
 def test_run_as_json(command, tmp_path):
@@ -46,7 +54,11 @@ def test_run_as_json(command, tmp_path):
     (result,) = document["results"]
     assert (status, document["format"], result["status"], result["speedup"]) == (0, 1, "ok", None)
     assert result.keys() >= PROMISED
-    assert (result["engine"], result["variant"], result["knobs"]["threads"]) == ("multicore", "tuned", 1)
+    assert (result["engine"], result["variant"], result["knobs"]["threads"]) == (
+        "multicore",
+        "tuned",
+        1,
+    )
     assert np.array_equal(np.load(tmp_path / "out.npy"), ks.apply("grey", picture((48, 64, 3))))
 
 
@@ -128,7 +140,10 @@ def test_doctor(command):
 @linux_only
 def test_the_window_says_what_to_do_without_a_display_or_qt(tmp_path):
     bare = {"DISPLAY": None, "WAYLAND_DISPLAY": None, "QT_QPA_PLATFORM": None}
-    for variables, advice in (bare, "there is no display"), (without(tmp_path, "PySide6"), "needs Qt"):
+    for variables, advice in (
+        (bare, "there is no display"),
+        (without(tmp_path, "PySide6"), "needs Qt"),
+    ):
         ran = python("-m", "kernelscope", **variables)
         assert (ran.returncode, ran.stderr.count("\n")) == (2, 1)
         assert advice in ran.stderr
@@ -137,7 +152,9 @@ def test_the_window_says_what_to_do_without_a_display_or_qt(tmp_path):
 @linux_only
 def test_a_missing_system_library_is_named_with_its_package(tmp_path, monkeypatch):
     loader = tmp_path / "ldd"
-    loader.write_text("#!/bin/sh\necho 'libxcb-icccm.so.4 => not found'; echo 'libEGL.so.1 => not found'")
+    loader.write_text(
+        "#!/bin/sh\necho 'libxcb-icccm.so.4 => not found'; echo 'libEGL.so.1 => not found'"
+    )
     loader.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert display.window_problem().endswith("sudo apt install libegl1 libxcb-icccm4")

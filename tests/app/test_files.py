@@ -40,14 +40,20 @@ def test_other_awkward_files():
     assert (rotated[18:] < 15).all()
     assert ks.load(AWKWARD / "really-png.JPG").shape == (8, 8)
     stack = ks.load(AWKWARD / "stack.tif")
-    assert (stack.shape, stack.dtype, stack[:, 0, 0].tolist()) == ((5, 8, 8), np.float32, [0, 1, 2, 3, 4])
+    assert (stack.shape, stack.dtype, stack[:, 0, 0].tolist()) == (
+        (5, 8, 8),
+        np.float32,
+        [0, 1, 2, 3, 4],
+    )
 
 
 @pytest.mark.skipif(not PNGSUITE.is_dir(), reason="PngSuite is not beside the project")
 def test_pngsuite():
     with (PNGSUITE / "expected.csv").open() as file:
         rows = list(csv.DictReader(file))
-    greys = {row["file"]: ks.apply("grey", read_image(PNGSUITE / row["file"]).pixels) for row in rows}
+    greys = {
+        row["file"]: ks.apply("grey", read_image(PNGSUITE / row["file"]).pixels) for row in rows
+    }
     found = {name: (grey.dtype.name, zlib.crc32(grey.tobytes())) for name, grey in greys.items()}
     assert found == {row["file"]: (row["dtype"], int(row["grey_crc32"])) for row in rows}
 
@@ -90,7 +96,9 @@ def test_bad_files_are_refused_by_name_and_cause(tmp_path):
     np.save(tmp_path / "pickled.npy", np.array([{}]), allow_pickle=True)
     for name in "whole.png", "whole.tif", "whole.npy":
         write_image(tmp_path / name, picture((99, 99)))
-        (tmp_path / name.replace("whole", "half")).write_bytes((tmp_path / name).read_bytes()[:3000])
+        (tmp_path / name.replace("whole", "half")).write_bytes(
+            (tmp_path / name).read_bytes()[:3000]
+        )
     for path, cause in {
         tmp_path / "missing.png": "no such file",
         tmp_path: "cannot read",

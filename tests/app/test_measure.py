@@ -13,7 +13,9 @@ def timed(walls):
     return summarise([Sample(float(wall), None) for wall in walls])
 
 
-@pytest.mark.parametrize(("count", "low", "high"), [(6, 1, 6), (9, 2, 8), (20, 6, 15), (100, 40, 61)])
+@pytest.mark.parametrize(
+    ("count", "low", "high"), [(6, 1, 6), (9, 2, 8), (20, 6, 15), (100, 40, 61)]
+)
 def test_the_interval_is_the_binomial_one(count, low, high):
     result = timed(range(count, 0, -1))
     assert (result.low, result.median, result.high) == (low, (count + 1) / 2, high)
@@ -61,7 +63,10 @@ def test_only_slow_cases_are_cropped():
 
 @given(st.integers(1, 3000), st.integers(1, 3000), st.sampled_from([1, 1e3, 1e5, 1e7]))
 def test_tiles_never_overlap_and_always_hold_the_corners_and_edges(rows, cols, cost):
-    tiles, covered = checking.plan_tiles((rows, cols), rows * cols * cost), np.zeros((rows, cols), np.uint8)
+    tiles, covered = (
+        checking.plan_tiles((rows, cols), rows * cols * cost),
+        np.zeros((rows, cols), np.uint8),
+    )
     for tile in tiles:
         covered[tile] += 1
     assert covered.max() == 1

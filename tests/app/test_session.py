@@ -20,7 +20,9 @@ def case(engine, variant, inputs=SMALL, full=False, **values):
 
 def endless(rows, cols):
     """Minutes of work, which can stop after each row."""
-    return case("serial", "per-pixel-fft", Inputs.of([Image(np.zeros((rows, cols), np.uint8))]), True)
+    return case(
+        "serial", "per-pixel-fft", Inputs.of([Image(np.zeros((rows, cols), np.uint8))]), True
+    )
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +50,12 @@ def start(session, slow):
 
 
 def test_only_right_and_timed_results_get_a_speedup(session):
-    ladder = [("serial", "direct"), ("multicore", "tuned"), ("serial", "dead-store"), ("cuda", "tuned")]
+    ladder = [
+        ("serial", "direct"),
+        ("multicore", "tuned"),
+        ("serial", "dead-store"),
+        ("cuda", "tuned"),
+    ]
     direct, tuned, wrong, cuda = finish(session, *(case(*each, window=9) for each in ladder))
     assert speedup(tuned, direct).ratio == direct.timing.median / tuned.timing.median
     assert speedup(wrong, direct) is speedup(tuned, wrong) is None

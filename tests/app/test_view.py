@@ -35,7 +35,9 @@ def test_levels():
 
 
 def test_an_image_with_nan_is_shown_though_nlm_refuses_it():
-    source = Source.prepare([read_image(DATA / "awkward/nan.tif")], catalogue.find_filter("nlm"), False)
+    source = Source.prepare(
+        [read_image(DATA / "awkward/nan.tif")], catalogue.find_filter("nlm"), False
+    )
     assert (source.inputs, source.levels) == (None, (0, 1))
     assert "1 NaN or infinite sample." in source.notes
     assert "nlm would spread" in source.refusal

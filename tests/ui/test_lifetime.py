@@ -41,7 +41,9 @@ def named_memory():
 def test_nothing_is_left_behind(ending):
     before = named_memory()
     pipe = subprocess.PIPE
-    with subprocess.Popen([sys.executable, "-c", SCRIPT], stdin=pipe, stdout=pipe, stderr=pipe) as app:
+    with subprocess.Popen(
+        [sys.executable, "-c", SCRIPT], stdin=pipe, stdout=pipe, stderr=pipe
+    ) as app:
         try:
             assert app.stdout.readline() == b"working\n"
             children = psutil.Process(app.pid).children(recursive=True)

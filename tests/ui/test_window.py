@@ -94,14 +94,26 @@ def test_a_pitfall_is_wrong_and_the_views_show_where(app, photo):
     assert card.view.scene.other.values is app.reports[0].output
     app.do("Fit")
     drawn = card.view.grab().toImage()
-    left, right = (drawn.pixelColor(drawn.width() * part // 4, drawn.height() // 2).getRgb()[:3] for part in (1, 3))
+    left, right = (
+        drawn.pixelColor(drawn.width() * part // 4, drawn.height() // 2).getRgb()[:3]
+        for part in (1, 3)
+    )
     assert left == (100, 100, 100) != right
 
 
 def test_zoom_pan_and_read_out_are_linked(app, photo, qtbot):
     view, other = app.cards[0].view, app.board.input.view
     middle, fitted = view.rect().center(), other.zoom
-    wheel = QWheelEvent(QPointF(middle), QPointF(), QPoint(), QPoint(0, 600), Qt.MouseButton.NoButton, NO_KEYS, Qt.ScrollPhase.NoScrollPhase, False)
+    wheel = QWheelEvent(
+        QPointF(middle),
+        QPointF(),
+        QPoint(),
+        QPoint(0, 600),
+        Qt.MouseButton.NoButton,
+        NO_KEYS,
+        Qt.ScrollPhase.NoScrollPhase,
+        False,
+    )
     QApplication.sendEvent(view, wheel)
     assert other.zoom == view.zoom > 2 * fitted
     before = app.board.viewport.centre.x()
@@ -172,7 +184,11 @@ def test_one_to_six_panes_fit_a_small_screen(app, qtbot):
     assert not app.window.commands["Add pane"].isEnabled()
     app.checked()
     qtbot.wait(50)
-    assert (app.window.width(), app.window.height(), app.window.timings.rowCount()) == (1280, 690, 6)
+    assert (app.window.width(), app.window.height(), app.window.timings.rowCount()) == (
+        1280,
+        690,
+        6,
+    )
     for card in app.cards:
         assert app.board.rect().contains(card.geometry())
         assert card.width() >= card.minimumSizeHint().width()
@@ -194,7 +210,12 @@ def test_the_layout_is_remembered(app, open_window, photo):
     again = open_window(photo)
     assert again.first_height == 650
     again.checked()
-    assert [card.engine.currentText() for card in again.cards] == ["multicore", "multicore", "cuda", "multicore"]
+    assert [card.engine.currentText() for card in again.cards] == [
+        "multicore",
+        "multicore",
+        "cuda",
+        "multicore",
+    ]
     assert again.controller.setup.baseline is again.cards[3].pane
     assert again.reports[0].case.values.items() >= {("patch", 3), ("threads", 1)}
 

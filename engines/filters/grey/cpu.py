@@ -1,11 +1,13 @@
 """Colour to grey on the CPU, from naive to tuned."""
 
+from typing import Any
+
 import numpy as np
 
 from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cpu.jit import kernel, step
 from kernelscope.engines.cpu.team import Team
-from kernelscope.engines.cpu.vectors import Vector, convert, every, load, store, widen
+from kernelscope.engines.cpu.vectors import Vector, every, load, paired, reinterpret, store
 from kernelscope.engines.image import Array
 from kernelscope.engines.knobs import CPU_ENGINES
 
@@ -72,9 +74,21 @@ def library(image: Array, out: Array, threads: int) -> None:
 
 
 @step
-def _channels(image: Array, pixel: int) -> tuple[Vector, Vector, Vector]:
-    samples = load(image, 3 * pixel, RGB_LANES)
-    return every(samples, 0, 3), every(samples, 1, 3), every(samples, 2, 3)
+def _weighted(red: Any, green: Any, blue: Any) -> Any:
+    return (red * 30 + green * 59 + blue * 11) // 100
+
+
+@step
+def _greys(samples: Vector, bits: int) -> Vector:
+    # Widening the samples would take a shuffle each. Seen in pairs they are wide already.
+    red, green, blue = (
+        paired(every(samples, 0, 3)),
+        paired(every(samples, 1, 3)),
+        paired(every(samples, 2, 3)),
+    )
+    mask = (1 << bits) - 1
+    low = _weighted(red & mask, green & mask, blue & mask)
+    return low + (_weighted(red >> bits, green >> bits, blue >> bits) << bits)
 
 
 @kernel
@@ -82,16 +96,11 @@ def _integer_rows(start: int, stop: int, image: Array, out: Array) -> None:
     first, last = start * out.shape[1], stop * out.shape[1]
     rest = last - (last - first) % PIXELS
     for pixel in range(first, rest, PIXELS):
-        red, green, blue = _channels(image, pixel)
-        total = widen(red) * 30 + widen(green) * 59 + widen(blue) * 11
-        store(out, pixel, convert(total // 100, out.dtype))
+        greys = _greys(load(image, 3 * pixel, RGB_LANES), np.iinfo(out.dtype).bits)
+        store(out, pixel, reinterpret(greys, out.dtype))
     for pixel in range(rest, last):
-        red, green, blue = (
-            image.flat[3 * pixel],
-            image.flat[3 * pixel + 1],
-            image.flat[3 * pixel + 2],
-        )
-        out.flat[pixel] = (30 * red + 59 * green + 11 * blue) // 100
+        at = 3 * pixel
+        out.flat[pixel] = _weighted(image.flat[at], image.flat[at + 1], image.flat[at + 2])
 
 
 @kernel

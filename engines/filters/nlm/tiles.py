@@ -169,13 +169,21 @@ def _weight(distance: Vector, slope: np.float32) -> Vector:
 
 
 @step
+def _patch_sums(columns: Array, x: int, patch: int) -> Vector:
+    distance = load(columns, x, WIDE)
+    for col in range(x + 1, x + patch, 2):
+        distance += load(columns, col, WIDE) + load(columns, col + 1, WIDE)
+    return distance
+
+
+@step
 def _weigh(columns: Array, length: int, plan: Plan, weights: Array) -> None:
     """weights[x], from the sum of a patch's width of columns."""
+    # Summing one step ahead lets the loads run while the exponential's chain waits on itself.
+    distance = _patch_sums(columns, 0, plan.patch)
     for x in range(0, length, WIDE):
-        distance = load(columns, x, WIDE)
-        for col in range(x + 1, x + plan.patch, 2):
-            distance += load(columns, col, WIDE) + load(columns, col + 1, WIDE)
         store(weights, x, _weight(distance, plan.slope))
+        distance = _patch_sums(columns, x + WIDE, plan.patch)
 
 
 @step
@@ -302,6 +310,6 @@ def workspace(image: Array, rows: int, plan: Plan) -> tuple[Array, Array, Array]
     """One thread's planes, lines (columns and weights) and sums, for tiles of `rows` rows."""
     channels, cols = image.shape[2], whole_vectors(min(image.shape[1], TILE_COLS))
     planes = aligned(channels, rows + 2 * plan.margin, cols + 2 * plan.side)
-    lines = aligned(2, 1, GROUP * whole_vectors(cols + 2 * plan.margin) + WIDE + 2 * plan.side)
+    lines = aligned(2, 1, GROUP * whole_vectors(cols + 2 * plan.margin) + 2 * WIDE + 2 * plan.side)
     lines[:] = 0  # Lanes past a row's end are never used, but garbage in them could be slow.
     return planes, lines, aligned(channels + 1, rows, cols)
