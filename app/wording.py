@@ -2,6 +2,7 @@
 
 from kernelscope.cases import Case
 from kernelscope.compute.report import Report, speedup
+from kernelscope.engines.variant import Variant
 from kernelscope.measure.timing import duration_text
 from kernelscope.results import status_of
 
@@ -10,6 +11,10 @@ VERDICTS = {"ok": "✓ Right", "wrong": "✗ Wrong", "failed": "! Failed", "skip
 
 def verdict_text(report: Report) -> str:
     return VERDICTS[status_of(report)]
+
+
+def idea_text(variant: Variant) -> str:
+    return "† A deliberate mistake. " * variant.pitfall + variant.idea.replace("`", "")
 
 
 def knobs_text(case: Case) -> str:

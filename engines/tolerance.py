@@ -8,12 +8,10 @@ from kernelscope.engines.image import Array
 
 def sample_errors(output: Array, expected: Array) -> Array:
     """|output − expected|. NaN counts as infinitely wrong, unless NaN is what was expected."""
-    errors: Array
     if output.dtype.kind == "u":
-        errors = np.maximum(output, expected) - np.minimum(output, expected)
-        return errors
+        return np.asarray(np.maximum(output, expected) - np.minimum(output, expected))
     with np.errstate(invalid="ignore", over="ignore"):
-        errors = np.abs(output - expected)
+        errors = np.asarray(np.abs(output - expected))
     if output.dtype.kind != "i":
         errors[np.isnan(errors)] = np.inf
         errors[(output == expected) | (np.isnan(output) & np.isnan(expected))] = 0

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication, QGridLayout, QLayout, QMenu, QWidget
 
 from kernelscope.compute.report import Report
 from kernelscope.ui.controller import CANCELLED, Controller
-from kernelscope.ui.panes import Card, InputCard, PaneCard
+from kernelscope.ui.panes import HEADER_HEIGHT, Card, InputCard, PaneCard
 from kernelscope.ui.viewport import Viewport
 from kernelscope.view.scenes import (
     Against,
@@ -82,12 +82,13 @@ class Board(QWidget):
 
     def _arrange(self) -> None:
         cards: list[Card] = [self.input, *self.cards.values()]
-        trim = self.input.minimumSizeHint().height() - self.input.view.minimumHeight() + GAP
+        trim = HEADER_HEIGHT + 3 * self.fontMetrics().height() + GAP
         columns = best_columns(len(cards), self.size(), self.viewport.size, trim)
         if (cards, columns) == self._arrangement:
             return
         self._arrangement = cards, columns
         for index, card in enumerate(cards):
+            card.detail.set_lines(2 if columns == len(cards) else 1)
             self._grid.removeWidget(card)
             self._grid.addWidget(card, *divmod(index, columns))
         for line in range(max(self._grid.columnCount(), self._grid.rowCount())):
@@ -125,8 +126,10 @@ class Board(QWidget):
             self._grid.removeWidget(old[pane])
             old[pane].hide()
             old[pane].deleteLater()
-        for pane, card in self.cards.items():
-            card.show_setup(controller.ladder(pane.engine), pane is controller.setup.selected)
+        for number, (pane, card) in enumerate(self.cards.items(), 1):
+            card.show_setup(
+                number, controller.ladder(pane.engine), pane is controller.setup.selected
+            )
         self._arrange()
         self._show_reports()
 

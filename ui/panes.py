@@ -98,6 +98,9 @@ class PaneCard(Card):
         super().__init__(viewport)
         self.pane = pane
         self.engine, self.variant = QComboBox(), QComboBox()
+        self._number = label(role="muted")
+        self.header.addSpacing(2)
+        self.header.addWidget(self._number)
         self.engine.addItems(ENGINES)
         self.engine.setToolTip("The engine: one thread, several threads, or an NVIDIA GPU")
         self.variant.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
@@ -137,7 +140,8 @@ class PaneCard(Card):
     def _choose(self) -> None:
         self.variant_chosen.emit(self.engine.currentText(), self.variant.currentData())
 
-    def show_setup(self, ladder: Sequence[Variant], selected: bool) -> None:
+    def show_setup(self, number: int, ladder: Sequence[Variant], selected: bool) -> None:
+        self._number.setText(str(number))
         restyle(self, "selected", selected)
         self.engine.setCurrentText(self.pane.engine)
         entries = {each.name: each for each in ladder}
@@ -145,9 +149,11 @@ class PaneCard(Card):
             self.variant.clear()
             for index, name in enumerate(entries or [self.pane.variant]):
                 entry = entries.get(name)
-                self.variant.addItem(f"{name} (pitfall)" if entry and entry.pitfall else name, name)
+                self.variant.addItem(f"{name} †" if entry and entry.pitfall else name, name)
                 self.variant.setItemData(
-                    index, tip(entry.idea if entry else ""), Qt.ItemDataRole.ToolTipRole
+                    index,
+                    tip(wording.idea_text(entry) if entry else ""),
+                    Qt.ItemDataRole.ToolTipRole,
                 )
             self.variant.view().setMinimumWidth(self.variant.view().sizeHintForColumn(0) + 24)
         self.variant.setCurrentIndex(self.variant.findData(self.pane.variant))
@@ -198,7 +204,7 @@ class PaneCard(Card):
         if report.activity != "Compiling":
             self._compiling.invalidate()
         self._show(status_of(report), wording.verdict_text(report) or doing, detail, notice)
-        self.time.setText(wording.time_text(report))
+        self.time.setText("" if report.activity == "Emulating" else wording.time_text(report))
         gain = wording.speedup_text(report, baseline)
         self.gain.show_text(gain)
         if gain == NO_DIFFERENCE:

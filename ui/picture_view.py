@@ -92,6 +92,8 @@ class PictureView(QWidget):
             if scene.other:
                 self._draw_wipe(painter, scene.other)
             painter.setOpacity(1)
+            if scene.picture and self.backdrop and not whole and not self.is_stale:
+                self._outline(painter, scene.picture)
             self._draw_pointer(painter)
             flag = Qt.AlignmentFlag
             self._draw_tag(
@@ -136,6 +138,12 @@ class PictureView(QWidget):
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, density < 2)
         painter.drawImage(target, image)
 
+    def _outline(self, painter: QPainter, part: Picture) -> None:
+        rows, cols = part.values.shape[:2]
+        corners = QPointF(part.left, part.top), QPointF(part.left + cols, part.top + rows)
+        painter.setPen(QColor(colours().accent))
+        painter.drawRect(QRectF(self._on_screen(corners[0]), self._on_screen(corners[1])))
+
     def _wipe_x(self) -> int:
         return round(self._viewport.wipe * self.width())
 
@@ -148,7 +156,7 @@ class PictureView(QWidget):
         painter.fillRect(x - 1, 0, 2, self.height(), QColor(colours().accent))
         painter.setPen(QPen(QColor(colours().accent), 2))
         painter.setBrush(QColor(colours().card))
-        painter.drawEllipse(QPointF(x, self.height() / 2), 6, 6)
+        painter.drawEllipse(QPointF(x, 0.7 * self.height()), 6, 6)
         painter.setBrush(Qt.BrushStyle.NoBrush)
 
     def _draw_pointer(self, painter: QPainter) -> None:

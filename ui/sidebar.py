@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from kernelscope import wording
 from kernelscope.engines.errors import InputError
 from kernelscope.engines.settings import Setting, Value
 from kernelscope.ui.controller import Controller
@@ -98,7 +99,7 @@ class Section(QWidget):
         self, title: str, about: str, settings: Sequence[Setting], chosen: Mapping[str, object]
     ) -> None:
         self.title.setText(title)
-        self.about.setText(about.replace("`", ""))
+        self.about.setText(about)
         if [control.setting for control in self.controls.values()] != list(settings):
             for control in self.controls.values():
                 control.hide()
@@ -147,7 +148,7 @@ class Sidebar(QFrame):
         )
         pane, variant = setup.selected, controller.variant(setup.selected)
         title = f"Pane {setup.panes.index(pane) + 1}: {pane.engine} {pane.variant}"
-        about = variant.idea if variant else ""
+        about = wording.idea_text(variant) if variant else ""
         if variant and not variant.knobs:
             about += "\n\nOne thread has no knobs. Click a multicore or CUDA pane to set its own."
         self.knobs.show_settings(title, about, variant.knobs if variant else (), pane.knobs)

@@ -50,7 +50,8 @@ DARK = Colours(
 
 _STYLE = """
 QToolBar {{
-    border: none; border-bottom: 1px solid {border}; background: {card}; padding: 3px 6px; spacing: 1px;
+    border: none; border-bottom: 1px solid {border};
+    background: {card}; padding: 3px 6px; spacing: 1px;
 }}
 QToolBar::separator {{ background: {border}; width: 1px; margin: 5px 5px; }}
 QMenuBar {{ background: {card}; }}
@@ -81,7 +82,8 @@ QProgressBar {{ border: none; background: transparent; }}
 QProgressBar::chunk {{ background: {accent}; }}
 QTableView {{ border: none; background: {card}; }}
 QHeaderView::section {{
-    background: {card}; color: {muted}; border: none; border-bottom: 1px solid {border}; padding: 3px 8px;
+    background: {card}; color: {muted};
+    border: none; border-bottom: 1px solid {border}; padding: 3px 8px;
 }}
 QSplitter::handle {{ background: transparent; }}
 QScrollArea, QScrollArea > QWidget > QWidget#contents {{ background: transparent; border: none; }}

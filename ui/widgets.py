@@ -54,6 +54,10 @@ class ClippedLabel(QLabel):
         self.setText(text)
         self.setToolTip(tip(text))
 
+    def set_lines(self, lines: int) -> None:
+        self._lines = lines
+        self.updateGeometry()
+
     def sizeHint(self) -> QSize:
         return QSize(0, self._lines * self.fontMetrics().height())
 

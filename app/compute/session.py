@@ -251,9 +251,13 @@ class Session:
         for turn in sorted(fresh, key=lambda turn: (turn.rank, turn.step.order)):
             if turns.setdefault(turn.step.subject, turn) is turn:
                 candidates.append(turn)
-        return sorted(
-            candidates, key=lambda turn: (turn.rank, turn not in running, turn.step.order)
-        )
+
+        def urgency(turn: _Turn) -> tuple[Rank, bool, float]:
+            # Within a rank, only a quicker picture interrupts what is under way.
+            must_wait = turn not in running and turn.rank != Rank.QUICK_PICTURE
+            return turn.rank, must_wait, turn.step.order
+
+        return sorted(candidates, key=urgency)
 
     def _dispatch(self) -> None:
         candidates = self._candidates()

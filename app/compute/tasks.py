@@ -1,5 +1,6 @@
 """The pieces of work on a case. They run in a compute process, or in the caller's for `ks.run`."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +20,8 @@ from kernelscope.measure.cropping import centred, extent
 QUICK_SECONDS = 0.3
 """A case this short needs no closer estimate, and its picture goes ahead of all other work."""
 PROBE_SECONDS = 0.04
-"""A probe this long is mostly work, not overhead."""
+"""A probe this long, and twice as long as the one before, is mostly work."""
+LONGEST_PROBE_SECONDS = 0.5
 REFERENCE_SECONDS = 0.25
 OUR_FIRST_PROBE, USERS_FIRST_PROBE = 4, 64
 """Sides. A user's kernel may be right on its real input, yet crash on a tiny one."""
@@ -112,17 +114,31 @@ def _warm_up(case: Case) -> float:
 
 def estimate(case: Case) -> Estimate:
     """Scale small runs up by the work model, on growing crops until the answer is clear."""
-    compile_seconds, side, expected = _warm_up(case), _first_side(case), 0.0
+    compile_seconds, side = _warm_up(case), _first_side(case)
+    earlier, earlier_work = math.inf, 0.0
     while True:
         control.checkpoint()
         crop = centred(case.spatial_shape, side)
         seconds, emulated = _probe(case, side)
-        if seconds > max(PROBE_SECONDS, 8 * expected):  # A hiccup must not pass for a slow kernel.
+        # A hiccup must not pass for a slow kernel.
+        if seconds > PROBE_SECONDS and (seconds > 8 * earlier or not earlier_work):
             seconds = min(seconds, _probe(case, side)[0])
-        whole = seconds * operations(case, None) / operations(case, crop)
-        if whole < QUICK_SECONDS or seconds > PROBE_SECONDS or extent(crop) == case.spatial_shape:
-            return Estimate(whole, emulated, compile_seconds)
-        side, expected = side * (4 if seconds < PROBE_SECONDS / 16 else 2), seconds
+        work = operations(case, crop)
+        whole = seconds * operations(case, None) / work
+        if seconds > max(PROBE_SECONDS, 2 * earlier):
+            # What the last two probes have in common is overhead, which does not grow.
+            pace = (seconds - earlier) / (work - earlier_work)
+            whole = seconds + pace * (operations(case, None) - work)
+            break
+        if (
+            whole < QUICK_SECONDS
+            or seconds > LONGEST_PROBE_SECONDS
+            or extent(crop) == case.spatial_shape
+        ):
+            break
+        side *= 4 if seconds < PROBE_SECONDS / 16 else 2
+        earlier, earlier_work = seconds, work
+    return Estimate(whole, emulated, compile_seconds)
 
 
 def produce(case: Case, crop: Region | None, out: SharedArray) -> Run:

@@ -48,7 +48,7 @@ def decode_image(file: BinaryIO, name: str, max_pixels: int = MAX_PIXELS) -> Ima
         raise InputError(f"{name} does not fit in memory") from None
     except Exception as error:  # Each decoder has its own errors for a damaged file.
         cause = " ".join(str(error).split())
-        raise InputError(f"{name} is cut short or damaged ({cause})") from error
+        raise InputError(f"{name} is cut short or damaged: {cause}") from error
 
 
 def _check_size(name: str, pixels: int, limit: int) -> None:

@@ -9,7 +9,7 @@ WHOLE_SECONDS = 7.0
 """A case that is expected to take longer runs on a crop, unless the whole is asked for."""
 WHOLE_EMULATED_SECONDS = 15.0
 """More, because an emulated picture fills in as it runs and is not repeated for timing."""
-CROP_SECONDS = 1.0
+CROP_SECONDS = 1.5
 ALWAYS_EMULATED_SIDE = 128
 
 

@@ -31,10 +31,13 @@ class Picture:
     """Where it lies on the input."""
 
     @classmethod
-    def of(cls, shown: Array, values: Array, crop: Region | None = None) -> "Picture":
+    def of(
+        cls, shown: Array, values: Array, crop: Region | None = None, peaks: bool = False
+    ) -> "Picture":
+        """With `peaks`, reducing keeps the brightest, so that one odd pixel stays in sight."""
         copies = [np.ascontiguousarray(shown)]
         while max(copies[-1].shape[:2]) > 2 * SMALLEST_SIDE:
-            copies.append(_halved(copies[-1]))
+            copies.append((_halved_to_peaks if peaks else _halved)(copies[-1]))
         return cls(copies, values, *(span.start for span in crop or ()))
 
     def read_out(self, row: int, col: int) -> str:
@@ -50,6 +53,14 @@ class Picture:
 def _halved(picture: Array) -> Array:
     total = _pair_sums(_pair_sums(picture).swapaxes(0, 1)).swapaxes(0, 1)
     return np.ascontiguousarray((total + 2) >> 2, np.uint8)
+
+
+def _halved_to_peaks(picture: Array) -> Array:
+    peaks = picture[::2, ::2].copy()
+    for others in picture[1::2, ::2], picture[::2, 1::2], picture[1::2, 1::2]:
+        part = peaks[: others.shape[0], : others.shape[1]]
+        np.maximum(part, others, out=part)
+    return peaks
 
 
 def _pair_sums(array: Array) -> Array:

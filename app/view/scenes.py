@@ -108,7 +108,7 @@ def _difference(output: Array, other: Counterpart) -> Scene:
         caption = f"Up to {amount_text(largest, output)} from the {other.name}"
     if other.tiles is not None:
         caption += "; grey is unchecked"
-    return Scene(Picture.of(heat, errors, other.crop), caption=caption)
+    return Scene(Picture.of(heat, errors, other.crop, peaks=True), caption=caption)
 
 
 def _written_rows(output: Array) -> Array:
@@ -142,4 +142,4 @@ def compose(
     if mode == Mode.DIFFERENCE:
         return Scene(own, caption="Output only: the baseline ran on another part")
     shown = _hide_unchecked(to_bytes(other.array, levels), other, UNCHECKED_GREY)
-    return Scene(own, Picture.of(shown, other.array, other.crop), f"◂ output | {other.name} ▸")
+    return Scene(own, Picture.of(shown, other.array, other.crop), f"◂ output     {other.name} ▸")

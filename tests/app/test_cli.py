@@ -78,8 +78,8 @@ def test_compare_gives_speedups_to_right_timed_results_only(command):
 
 
 def test_compare_with_a_baseline_and_strictly(command):
-    line = "compare nlm PHOTO -w 5 --engine serial --variant dead-store --baseline multicore:tuned --strict"
-    status, text, _ = command(line)
+    line = "compare nlm PHOTO -w 5 --engine serial --variant dead-store --baseline multicore:tuned"
+    status, text, _ = command(f"{line} --strict")
     assert status == 1
     assert "baseline" in next(row for row in text.splitlines() if row.startswith("multicore"))
 

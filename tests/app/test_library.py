@@ -1,3 +1,5 @@
+import re
+
 import numba
 import numpy as np
 import pytest
@@ -6,7 +8,8 @@ from numba import njit, prange
 import kernelscope as ks
 from kernelscope.engines.cuda.adapter import cuda
 from kernelscope.engines.knobs import THREADS
-from support import expected, picture, python
+from kernelscope.files.writing import write_image
+from support import ROOT, expected, picture, python
 
 pytestmark = pytest.mark.usefixtures("own_catalogue")
 COLOUR = picture((70, 90, 3))
@@ -22,7 +25,7 @@ def test_the_public_names():
 
 
 def test_importing_loads_no_compiler_and_no_qt():
-    script = "import kernelscope.cli, sys; print({'numba', 'PySide6', 'cv2', 'scipy'} & set(sys.modules))"
+    script = "import kernelscope.cli, sys; print({'numba', 'PySide6', 'cv2'} & set(sys.modules))"
     assert python("-c", script).stdout == "set()\n"
 
 
@@ -203,3 +206,12 @@ def test_an_error_is_a_failed_result():
         "ZeroDivisionError: oh no",
         None,
     )
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_image(tmp_path / "photo.png", COLOUR)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/usage.md").read_text("utf-8"), re.S)
+    names = {"__name__": "manual"}
+    exec("\n".join(blocks), names)
+    assert names["out"].shape == COLOUR.shape

@@ -28,6 +28,12 @@ def test_a_fine_pattern_reduces_to_grey_and_does_not_alias():
     assert (Picture.of(board, board).copies[1] == 128).all()
 
 
+def test_a_lone_difference_stays_in_sight_when_zoomed_out():
+    errors = np.zeros((999, 999), np.uint8)
+    errors[501, 998] = 200
+    assert Picture.of(errors, errors, peaks=True).copies[-1].max() == 200
+
+
 def test_levels():
     assert levels_for(np.uint16([[0, 3000]])) == (0, 4095)
     assert levels_for(np.float32([[-2, 6, np.inf]])) == (-2, 6)

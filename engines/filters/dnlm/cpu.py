@@ -137,7 +137,7 @@ def tuned(
     log_sigma: float,
     team: Team,
 ) -> None:
-    """Sharpens each tile in cache as `nlm`'s tuned kernel reaches it, so no large copy is made."""
+    """Sharpens each tile in cache, just before `nlm`'s kernel uses it."""
     image, out = image.reshape(*image.shape[:2], -1), out.reshape(*out.shape[:2], -1)
     taps, sharpest = edge_taps(log_size, log_sigma), np.zeros(len(out), np.float32)
     edges_only = tiles.plan_for(image, 1, log_size, sigma)

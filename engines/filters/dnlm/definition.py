@@ -108,7 +108,7 @@ def work(image: Array, window: int, log_size: int, **_others: float) -> Work:
 FILTER = Filter(
     name="dnlm",
     title="Deceived non-local means",
-    summary="Non-local means that averages a sharpened copy, so edges stay crisp.",
+    summary="Denoises and sharpens in one pass.",
     sample="noisy-cat",
     baseline="direct",
     parameters=PARAMETERS,
