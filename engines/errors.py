@@ -18,5 +18,5 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     if not choices:
         return InputError(f"unknown {kind} '{name}'")
     nearest = difflib.get_close_matches(str(name).lower(), choices, n=1)
-    hint = f"did you mean '{nearest[0]}'? " if nearest else ""
-    return InputError(f"unknown {kind} '{name}': {hint}(choose from {', '.join(choices)})")
+    hint = f": did you mean '{nearest[0]}'?" if nearest else ""
+    return InputError(f"unknown {kind} '{name}'{hint} (choose from {', '.join(choices)})")

@@ -68,7 +68,7 @@ def _number(given: Any) -> float:
     if isinstance(given, bool):
         return math.nan
     try:
-        return float(given.replace(",", ".") if isinstance(given, str) else given)
+        return float(given)
     except (TypeError, ValueError, OverflowError):
         return math.nan
 

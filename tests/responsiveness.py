@@ -91,15 +91,15 @@ class Drive:
         report(name, [later - earlier for earlier, later in itertools.pairwise(beats)])
 
     def slider_moves(self):
-        view = self.window.board.cards[self.controller.setup.panes[1]].view
+        pane, board = self.controller.setup.panes[1], self.window.board
         delays = []
         for move in range(30):
             name = ("sigma", "patch")[move % 2]
             slider = self.window.sidebar.parameters.controls[name].slider
-            before, start = view.scene, time.perf_counter()
+            start = time.perf_counter()
             slider.setValue(slider.value() + (1 if move % 4 < 2 else -1))
-            self.until(lambda before=before: view.scene is not before)
-            view.repaint()
+            self.until(lambda: board._drawn[pane] == self.controller.report(pane).case)
+            board.cards[pane].view.repaint()
             delays.append(time.perf_counter() - start)
             self.pause(0.1 + 0.37 * (move % 7))  # To meet the other panes at every stage.
         return delays

@@ -8,8 +8,9 @@ from PySide6.QtCore import QSize
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QApplication, QGridLayout, QLayout, QMenu, QWidget
 
+from kernelscope.cases import Case
 from kernelscope.compute.report import Report
-from kernelscope.ui.controller import CANCELLED, Controller
+from kernelscope.ui.controller import Controller
 from kernelscope.ui.panes import HEADER_HEIGHT, Card, InputCard, PaneCard
 from kernelscope.ui.viewport import Viewport
 from kernelscope.view.scenes import (
@@ -46,6 +47,7 @@ class Board(QWidget):
         self.mode, self.against = Mode.OUTPUT, Against.REFERENCE
         self._controller, self._pane_menu = controller, pane_menu
         self._asked: dict[Pane, Hashable] = {}
+        self._drawn: dict[Pane, Case] = {}
         self._arrangement: tuple[list[Card], int] = [], 0
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(0, 0, 0, 0)
@@ -119,8 +121,7 @@ class Board(QWidget):
             pane: old.get(pane) or self._add_card(pane) for pane in controller.setup.panes
         }
         for pane in old.keys() - self.cards.keys():
-            controller.errands.drop(pane)
-            self._asked.pop(pane, None)
+            self._forget(pane)
             if old[pane].isAncestorOf(self.focusWidget()):
                 self.input.view.setFocus()  # Or focus would pass to the next pane, and select it.
             self._grid.removeWidget(old[pane])
@@ -140,31 +141,46 @@ class Board(QWidget):
         for pane, card in self.cards.items():
             if (report := reports[pane]) is None:
                 is_current = source and source.filter_name == controller.workspace.filter_name
-                card.show_nothing(source.refusal if source and is_current else "")
-            else:
-                card.show_report(
-                    report, reports[controller.setup.baseline], report.activity == CANCELLED
+                card.show_nothing(
+                    source.refusal if source and is_current else "", controller.is_stopped
                 )
+            else:
+                card.show_report(report, reports[controller.setup.baseline], controller.is_stopped)
                 self._draw(pane, report)
 
-    def _clear(self, pane: Pane) -> None:
+    def _forget(self, pane: Pane) -> None:
         self._controller.errands.drop(pane)
         self._asked.pop(pane, None)
+        self._drawn.pop(pane, None)
+
+    def _clear(self, pane: Pane) -> None:
+        self._forget(pane)
         self.cards[pane].show_scene(Scene())
 
     def _draw(self, pane: Pane, report: Report) -> None:
-        card, source = self.cards[pane], self._controller.source
-        # Only an emulated picture is shown as it fills in: drawing would disturb a timed run.
+        source = self._controller.source
         if source is None or report.failure:
             self._clear(pane)
-        elif report.has_picture or (report.emulated and report.progress):
-            other = self.counterpart(report)
-            key = scene_key(report, self.mode, other)
+            return
+        # Only an emulated picture is shown as it fills in: drawing would disturb a timed run.
+        is_ready = report.has_picture or bool(report.emulated and report.progress)
+        if drawn := report if is_ready else self._controller.overtaken(pane):
+            other = self.counterpart(drawn)
+            key = scene_key(drawn, self.mode, other)
             if self._asked.get(pane) != key:
                 self._asked[pane] = key
-                work = partial(compose, report, source.levels, self.mode, self.against, other)
-                self._controller.errands.run(pane, work, card.show_scene)
-        elif report.output is None or not report.emulated or pane not in self._asked:
-            self._controller.errands.drop(pane)
-            self._asked.pop(pane, None)
-            card.outdate_picture()
+                work = partial(compose, drawn, source.levels, self.mode, self.against, other)
+                self._controller.errands.run(
+                    pane, work, partial(self._take_scene, pane, drawn.case)
+                )
+        self._mark_if_outdated(pane)
+
+    def _take_scene(self, pane: Pane, case: Case, scene: Scene) -> None:
+        if scene.picture:  # An emulation may not have finished its first row.
+            self._drawn[pane] = case
+            self.cards[pane].show_scene(scene)
+            self._mark_if_outdated(pane)
+
+    def _mark_if_outdated(self, pane: Pane) -> None:
+        report = self._controller.report(pane)
+        self.cards[pane].set_outdated(report is None or self._drawn.get(pane) != report.case)

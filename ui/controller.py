@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QElapsedTimer, QObject, QTimer, Signal
 
 from kernelscope.cases import Case
 from kernelscope.compute.report import Report
@@ -20,6 +20,8 @@ from kernelscope.view.source import Source
 from kernelscope.view.workspace import Pane, Setup, Workspace, values_of
 
 DEBOUNCE_MS = 10
+GRACE_MS = 70
+"""How long a request has to deliver a picture before the next, so that a drag shows some."""
 CANCELLED = "Cancelled"
 _OPENING = "opening"
 
@@ -43,8 +45,10 @@ class Controller(QObject):
         self._opening: tuple[Callable[[], Sequence[Image]], bool, Sequence[Path]] | None = None
         self._cases: dict[Pane, Case] = {}
         self._reports: dict[Case, Report] = {}
+        self._submitted: dict[Pane, Case] = {}
+        self._since_submitted = QElapsedTimer()
         self._cancelled = False
-        self._debounce = QTimer(self, singleShot=True, interval=DEBOUNCE_MS)
+        self._debounce = QTimer(self, singleShot=True)
         self._debounce.timeout.connect(self._submit)
         self._worker = Worker(session)
         self._worker.ready.connect(self._take_catalogue)
@@ -89,6 +93,18 @@ class Controller(QObject):
         report = self._reports.get(case) or Report(case)
         stopped = self._cancelled and report.activity
         return replace(report, activity=CANCELLED, progress=None) if stopped else report
+
+    def overtaken(self, pane: Pane) -> Report | None:
+        """The picture of the values that a slider has just left, to draw until the next comes."""
+        case, earlier = self._cases.get(pane), self._submitted.get(pane)
+        if case and earlier and (case.variant, case.inputs) == (earlier.variant, earlier.inputs):
+            report = self._reports.get(earlier)
+            return report if report and report.has_picture else None
+        return None
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._cancelled
 
     def open_files(self, paths: Sequence[Path]) -> None:
         self.open(lambda: [read_image(path, self.max_pixels) for path in paths], paths=paths)
@@ -206,10 +222,15 @@ class Controller(QObject):
                     values = parameters | values_of(variant.knobs, pane.knobs)
                     self._cases[pane] = Case.of(variant, source.inputs, values, pane.full)
         if not self._debounce.isActive():
-            self._debounce.start()
+            waited = (
+                self._since_submitted.elapsed() if self._since_submitted.isValid() else GRACE_MS
+            )
+            self._debounce.start(max(DEBOUNCE_MS, GRACE_MS - waited))
         self.reports_changed.emit()
 
     def _submit(self) -> None:
+        self._submitted = self._cases
+        self._since_submitted.start()
         self._worker.submit(list(self._cases.values()))
 
     def _take_catalogue(self, ready: Ready) -> None:
@@ -224,7 +245,8 @@ class Controller(QObject):
             self.reports_changed.emit()
 
     def _worker_broke(self, reason: str) -> None:
-        self.cancel()
+        self._cancelled = True
+        self.reports_changed.emit()
         self.problem.emit(reason)
 
     def _errand_failed(self, reason: str) -> None:

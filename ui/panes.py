@@ -163,8 +163,12 @@ class PaneCard(Card):
         self._fade.stop()
         self.view.show_scene(scene)
 
-    def outdate_picture(self) -> None:
-        if not self._fade.isActive() and not self.view.is_stale:
+    def set_outdated(self, outdated: bool) -> None:
+        if not outdated:
+            self._fade.stop()
+            if self.view.is_stale:
+                self.view.show_scene(self.view.scene)
+        elif not self._fade.isActive() and not self.view.is_stale:
             self._fade.start()
 
     def _fade_picture(self) -> None:
@@ -179,16 +183,16 @@ class PaneCard(Card):
             self.view.notice = notice
             self.view.update()
 
-    def show_nothing(self, refusal: str) -> None:
+    def show_nothing(self, refusal: str, stopped: bool) -> None:
         """There is no case: the window is starting, or the filter refuses the input."""
         if refusal:
             self._show("failed", "! Not run", refusal, refusal)
         else:
-            self._show("skipped", "Starting…", "")
+            self._show("skipped", "Stopped" if stopped else "Starting…", "")
         self.time.clear()
         self.gain.show_text("")
         self.run_full.hide()
-        self.show_progress(not refusal)
+        self.show_progress(not refusal and not stopped)
 
     def show_report(self, report: Report, baseline: Report | None, stopped: bool) -> None:
         busy = bool(report.activity) and not stopped
@@ -200,7 +204,7 @@ class PaneCard(Card):
             if not self._compiling.isValid():
                 self._compiling.start()
             notice = f"Compiling… {self._compiling.elapsed() // 1000} s"
-            detail = "Only the first time: the compiled code is kept."
+            detail = "A kernel is compiled when it is first used."
         if report.activity != "Compiling":
             self._compiling.invalidate()
         self._show(status_of(report), wording.verdict_text(report) or doing, detail, notice)

@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
 
 from kernelscope import wording
 from kernelscope.engines.errors import InputError
-from kernelscope.engines.settings import Setting, Value
+from kernelscope.engines.settings import Real, Setting, Value
 from kernelscope.ui.controller import Controller
 from kernelscope.ui.widgets import label, sentence, tip
 from kernelscope.view.workspace import values_of
@@ -69,8 +69,13 @@ class SettingControl(QWidget):
         self._set(self.setting.stops[position])
 
     def _typed(self) -> None:
+        text = self.field.text()
         try:
-            self._set(self.setting.parse(self.field.text()))
+            self._set(
+                self.setting.parse(
+                    text.replace(",", ".") if isinstance(self.setting, Real) else text
+                )
+            )
         except InputError as error:
             self.show_value(self._value)
             self.problem.setText(sentence(str(error)))

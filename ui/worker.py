@@ -12,7 +12,7 @@ from PySide6.QtCore import QObject, Qt, QThread, Signal
 
 from kernelscope.cases import Case
 from kernelscope.compute.session import Session
-from kernelscope.engines.errors import InputError, KernelError
+from kernelscope.engines.errors import InputError
 
 ERRAND_THREADS = 2
 REFRESH_SECONDS = 0.15
@@ -49,25 +49,27 @@ class Worker(QThread):
         self.wait()
 
     def run(self) -> None:
-        announced = False
         while not self._stopping:
-            with self._lock:
-                request, self._request = self._request, None
-                forget, self._forget = self._forget, False
-            if forget:
-                self._session.submit([])
-            if request is not None:
-                self._session.submit(request)
-                self._milestones = None
-            self._publish()
             try:
-                self._session.advance()
-            except (KernelError, OSError, MemoryError) as error:
-                self._session.submit([])
-                self.broke.emit(f"the work could not go on: {error}")
-            if self._session.ready and not announced:
-                announced = True
-                self.ready.emit(self._session.ready)
+                self._turn()
+            except Exception as error:  # If this thread ended, the panes would freeze unexplained.
+                self._session.halt()
+                self.broke.emit(f"the work could not go on: {error}. Press F5 to try again.")
+
+    def _turn(self) -> None:
+        with self._lock:
+            request, self._request = self._request, None
+            forget, self._forget = self._forget, False
+        if forget:
+            self._session.submit([])
+        if request is not None:
+            self._session.submit(request)
+            self._milestones = None
+        self._publish()
+        had_catalogue = self._session.ready is not None
+        self._session.advance()
+        if self._session.ready and not had_catalogue:
+            self.ready.emit(self._session.ready)
 
     def _publish(self) -> None:
         reports = self._session.reports()

@@ -49,7 +49,9 @@ def window(files: tuple[Path, ...], max_pixels: int) -> int:
 
     for path in files:
         if not path.is_file():
-            raise InputError(f"cannot read {path}: no such file")
+            raise InputError(
+                f"cannot read {path}: {'it is a folder' if path.is_dir() else 'no such file'}"
+            )
     if problem := window_problem():
         raise InputError(problem)
     # The compute process starts first, so that it loads numba while this one loads Qt.

@@ -14,7 +14,7 @@ from kernelscope.compute.tasks import QUICK_SECONDS, Estimate, Run
 from kernelscope.engines.binding import Sample
 from kernelscope.engines.filter import Verdict
 from kernelscope.measure import timing
-from kernelscope.measure.cropping import choose_crop
+from kernelscope.measure.cropping import WHOLE_EMULATED_SECONDS, WHOLE_SECONDS, choose_crop
 
 PICTURE_SECONDS = 2.0
 """A picture that takes longer waits until the other cases have their verdicts."""
@@ -43,56 +43,21 @@ class Job:
 
     def next_step(self) -> Step | None:
         """None once the job is finished."""
-        case, report, out = self.case, self.report, self._out
-        if report.failure:
+        out, reference = self._out, self._reference
+        if self.report.failure:
             return None
-        if out is None or self._reference is None:
-            return self._step(Rank.QUICK_PICTURE, "Starting", self._estimated, tasks.estimate, case)
-        if not report.has_picture:
-            activity = "Emulating" if report.emulated else "Running"
-            return self._step(
-                self._picture_rank(),
-                activity,
-                self._produced,
-                tasks.produce,
-                case,
-                report.crop,
-                out,
-            )
-        may_sample = not (report.emulated or self._settled or self._repeat_differs)
-        if (
-            may_sample
-            and self.seconds < QUICK_SECONDS
-            and self._sampled_seconds < FIRST_TIMING_SECONDS
-        ):
+        if out is None or reference is None:
+            return self._estimating()
+        if not self.report.has_picture:
+            return self._producing(out)
+        may_sample = not (self.report.emulated or self._settled or self._repeat_differs)
+        is_quick = self.seconds < QUICK_SECONDS
+        if may_sample and is_quick and self._sampled_seconds < FIRST_TIMING_SECONDS:
             return self._sampling(Rank.FIRST_TIMING, out)
-        if step := self._reference.next_step():
+        if step := reference.next_step() or self._checking(out, reference):
             return step
-        against = self._reference.expected, self._reference.tiles
-        if report.verdict is None:
-            return self._step(
-                Rank.BACKGROUND,
-                "Checking",
-                self._checked,
-                tasks.check,
-                case,
-                report.crop,
-                out,
-                *against,
-            )
-        if self._repeat_differs:
-            outputs = out, self._repeat
-            return self._step(
-                Rank.BACKGROUND,
-                "Checking",
-                self._rechecked,
-                tasks.check_repeat,
-                case,
-                report.crop,
-                *outputs,
-                *against,
-            )
-        return self._sampling(Rank.TIMING, out) if may_sample else None
+        rank = Rank.FULL_RUN if self._is_full_run else Rank.TIMING
+        return self._sampling(rank, out) if may_sample else None
 
     @property
     def check_progress(self) -> float:
@@ -116,23 +81,60 @@ class Job:
     def _update(self, **changes: Any) -> None:
         self.report = replace(self.report, **changes)
 
-    def _step(self, rank: Rank, activity: str, receive: Any, task: Any, *arguments: object) -> Step:
-        # Timings go by sample count, so that the cases being compared take turns.
-        order = len(self._samples) if activity == "Timing" else self.seconds
-        return Step(rank, order, activity, partial(task, *arguments), receive, self.case.variant)
+    @property
+    def _is_full_run(self) -> bool:
+        return self.seconds > (WHOLE_EMULATED_SECONDS if self.report.emulated else WHOLE_SECONDS)
 
-    def _picture_rank(self) -> Rank:
+    def _estimating(self) -> Step:
+        task, variant = partial(tasks.estimate, self.case), self.case.variant
+        return Step(
+            Rank.QUICK_PICTURE,
+            self.seconds,
+            "Starting",
+            task,
+            self._estimated,
+            variant,
+            common=True,
+        )
+
+    def _producing(self, out: SharedArray) -> Step:
+        emulated = self.report.emulated
         if self.seconds < QUICK_SECONDS:
-            return Rank.QUICK_PICTURE
-        if self.report.emulated:
-            return Rank.BACKGROUND
-        return Rank.PICTURE if self.seconds < PICTURE_SECONDS else Rank.LONG_PICTURE
+            rank = Rank.QUICK_PICTURE
+        elif self.seconds < PICTURE_SECONDS and not emulated:
+            rank = Rank.PICTURE
+        else:
+            rank = Rank.FULL_RUN if self._is_full_run else Rank.LONG_WORK
+        activity = "Emulating" if emulated else "Running"
+        task = partial(tasks.produce, self.case, self.report.crop, out)
+        return Step(
+            rank,
+            self.seconds,
+            activity,
+            task,
+            self._produced,
+            self.case.variant,
+            timed=not emulated,
+        )
+
+    def _checking(self, out: SharedArray, reference: Reference) -> Step | None:
+        given, against = (self.case, self.report.crop, out), (reference.expected, reference.tiles)
+        step = partial(Step, Rank.LONG_WORK, 0, "Checking", subject=self.case.variant, timed=False)
+        if self.report.verdict is None:
+            return step(partial(tasks.check, *given, *against), self._checked)
+        if self._repeat_differs and self._repeat:
+            return step(
+                partial(tasks.check_repeat, *given, self._repeat, *against), self._rechecked
+            )
+        return None
 
     def _sampling(self, rank: Rank, out: SharedArray) -> Step:
         self._repeat = self._repeat or SharedArray(out.array.shape, out.array.dtype)
         loops = timing.loops_for(self.seconds)
-        arguments = self.case, self.report.crop, out, self._repeat, loops
-        return self._step(rank, "Timing", partial(self._sampled, loops), tasks.sample, *arguments)
+        task = partial(tasks.sample, self.case, self.report.crop, out, self._repeat, loops)
+        # Going by sample count, the cases being compared take turns.
+        order = self.seconds if rank == Rank.FULL_RUN else len(self._samples)
+        return Step(rank, order, "Timing", task, partial(self._sampled, loops), self.case.variant)
 
     def _estimated(self, estimate: Estimate, _alone: bool) -> None:
         case = self.case

@@ -34,7 +34,9 @@ class Reference:
         if self._done == len(self.tiles):
             return None
         task = partial(self._fill, self.tiles[self._done :], self.expected)
-        return Step(Rank.BACKGROUND, 0, "Checking", task, self._advance, self)
+        return Step(
+            Rank.LONG_WORK, 0, "Checking", task, self._advance, self, timed=False, common=True
+        )
 
     def _advance(self, tiles: int, _alone: bool) -> None:
         self._done += tiles

@@ -4,9 +4,11 @@ import ctypes
 import gc
 import multiprocessing
 import os
+import re
 import signal
 import sys
 import threading
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from kernelscope.compute import shared
@@ -47,8 +49,18 @@ def attempt(task: Any) -> Answer | Interrupted | Failure:
     except MemoryError:
         return Failure("it ran out of memory", fatal=True)
     except (Exception, SystemExit) as error:
-        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-        return Failure(f"{type(error).__name__}: {' '.join(lines[:3])}", fatal=True)
+        return Failure(_summary(error), fatal=True)
+
+
+def _summary(error: BaseException) -> str:
+    """One line. numba wraps a cause in many, so keep the cause and the innermost place."""
+    lines = [line.strip() for line in str(error).splitlines()]
+    said = [line for line in lines if line and not line.startswith("Failed in ")][:2]
+    cause = " ".join(line for line in said if not line.startswith(("File ", "During:")))
+    places = re.findall(r'File "([^"]+)", line (\d+)', str(error))
+    own = [(file, line) for file, line in places if "site-packages" not in file]
+    where = f" ({Path(own[0][0]).name} line {own[0][1]})" if own else ""
+    return f"{type(error).__name__}: {cause}{where}"
 
 
 def _die_with_parent() -> None:

@@ -1,7 +1,7 @@
 """Schedules the steps of the current cases on a few compute processes.
 
-The step of the earliest rank runs alone, with every other process paused. Only work that is never
-timed (compiling, references, emulation) runs side by side. A step that is no longer wanted is asked
+The most urgent step runs, with every other process paused. Only work that is never timed
+(compiling, references, emulation) runs side by side. A step that is no longer wanted is asked
 to stop, and its process is killed if it does not.
 """
 
@@ -55,14 +55,27 @@ class _Turn:
         return self.compile_seconds > COMPILE_SECONDS
 
     @property
-    def is_quick(self) -> bool:
-        urgent = self.step.rank != Rank.BACKGROUND
-        return urgent and self.job is not None and self.job.seconds < QUICK_SECONDS
+    def is_demoted(self) -> bool:
+        overran = self.step.rank == Rank.QUICK_PICTURE and self.seconds > OVERRUN_SECONDS
+        return self.is_compiling or overran
 
     @property
-    def rank(self) -> Rank:
-        overran = self.step.rank == Rank.QUICK_PICTURE and self.seconds > OVERRUN_SECONDS
-        return Rank.BACKGROUND if self.is_compiling or overran else self.step.rank
+    def is_quick(self) -> bool:
+        return self.needs_quiet and self.job is not None and self.job.seconds < QUICK_SECONDS
+
+    @property
+    def is_stopping(self) -> bool:
+        return self.job is None and not self.is_compiling
+
+    @property
+    def needs_quiet(self) -> bool:
+        return self.step.timed and not self.is_demoted
+
+    @property
+    def urgency(self) -> tuple[Rank, float]:
+        if self.is_demoted:
+            return Rank.LONG_WORK, 0 if self.is_compiling else self.seconds
+        return self.step.rank, self.step.order
 
 
 @dataclass(eq=False)
@@ -87,6 +100,7 @@ class Session:
         """What the compute processes have, once the first has started."""
         self._keep_spare, self._timeout = keep_spare, timeout or math.inf
         self._slots = [_Slot()]
+        self._may_start = True
         self._jobs: dict[Case, Job] = {}
         self._references = References()
         self._last_seconds: dict[Variant, float] = {}
@@ -113,7 +127,7 @@ class Session:
 
     def submit(self, cases: Sequence[Case]) -> None:
         """Work on these from now on. One that is under way or finished goes on from where it is."""
-        old, self._jobs = self._jobs, {}
+        old, self._jobs, self._may_start = self._jobs, {}, True
         for job in old.values():
             if job.report.output is not None:
                 self._last_seconds[job.case.variant] = job.seconds
@@ -127,6 +141,11 @@ class Session:
         for slot in self._slots:
             if slot.turn and slot.turn.job not in self._jobs.values():
                 self._abandon(slot)
+
+    def halt(self) -> None:
+        """Drop every case, and start no process until the next `submit`."""
+        self.submit([])
+        self._may_start = False
 
     def _guess(self, case: Case) -> float:
         likely = (
@@ -148,19 +167,15 @@ class Session:
         if step is None:
             return replace(job.report, activity="")
         activity, progress = step.activity, None
-        slot = next(
-            (each for each in self._slots if each.turn and each.turn.step.subject == step.subject),
-            None,
-        )
+        busy = {slot.turn: slot.process for slot in self._slots if slot.turn}
+        compiling = (t.step.subject for t, p in busy.items() if t.is_compiling and p.is_compiling)
         if step.activity == "Checking":
             progress = job.check_progress
-        elif slot and slot.turn and slot.turn.is_compiling and slot.process.is_compiling:
+        elif step.subject in compiling:
             activity = "Compiling"
         elif job.report.output is not None and not job.report.has_picture:
-            mine = slot is not None and slot.turn is not None and slot.turn.job is job
-            activity, progress = (
-                (activity, slot.process.progress) if slot and mine else ("Waiting", None)
-            )
+            own = next((process for turn, process in busy.items() if turn.job is job), None)
+            activity, progress = (activity, own.progress) if own else ("Waiting", None)
         return replace(job.report, activity=activity, progress=progress)
 
     def advance(self) -> None:
@@ -210,7 +225,8 @@ class Session:
             turn.job.fail(reply.reason)
 
     def _fail_to_start(self, reason: str) -> None:
-        self._keep_spare = False
+        """No other is started until the next request, or one that cannot start would loop."""
+        self._may_start = False
         if self.ready is None and not self._jobs:
             raise KernelError(reason)
         for job in self._jobs.values():
@@ -243,33 +259,26 @@ class Session:
     def _candidates(self) -> list[_Turn]:
         """Every step that is under way or could start, the most urgent first."""
         running = [slot.turn for slot in self._slots if slot.turn]
-        turns = {turn.step.subject: turn for turn in running if turn.job or turn.is_compiling}
+        taken = {t.step.subject for t in running if t.is_compiling or (t.job and t.step.common)}
         served = {turn.job for turn in running}
         waiting = [(job, job.next_step()) for job in self._jobs.values() if job not in served]
-        fresh = [_Turn(step, job) for job, step in waiting if step]
         candidates = list(running)
-        for turn in sorted(fresh, key=lambda turn: (turn.rank, turn.step.order)):
-            if turns.setdefault(turn.step.subject, turn) is turn:
-                candidates.append(turn)
-
-        def urgency(turn: _Turn) -> tuple[Rank, bool, float]:
-            # Within a rank, only a quicker picture interrupts what is under way.
-            must_wait = turn not in running and turn.rank != Rank.QUICK_PICTURE
-            return turn.rank, must_wait, turn.step.order
-
-        return sorted(candidates, key=urgency)
+        for job, step in waiting:
+            if step and not (step.common and step.subject in taken):
+                candidates.append(_Turn(step, job))
+                taken |= {step.subject} if step.common else set()
+        # The sort is stable, so in a tie what is under way goes on.
+        return sorted(candidates, key=lambda turn: turn.urgency)
 
     def _dispatch(self) -> None:
         candidates = self._candidates()
-        stopping = [turn for turn in candidates if turn.job is None and not turn.is_compiling]
+        stopping = [turn for turn in candidates if turn.is_stopping]
         if stopping and not self._has_warm_process(candidates):
             # They free warm processes within moments, which is sooner than a cold one could load.
             chosen, wants_process = stopping, False
         else:
-            chosen, wants_process = self._choose(
-                [turn for turn in candidates if turn not in stopping]
-            )
-        needs_quiet = any(turn.rank != Rank.BACKGROUND for turn in chosen) and not wants_process
+            chosen, wants_process = self._choose([t for t in candidates if not t.is_stopping])
+        needs_quiet = any(turn.needs_quiet for turn in chosen) and not wants_process
         self._top_up(wants_process)
         starting = [slot.process for slot in self._slots if not slot.ready]
         for process in starting:
@@ -284,7 +293,7 @@ class Session:
     def _has_warm_process(self, candidates: Sequence[_Turn]) -> bool:
         """Whether the most urgent step is a quick picture that can be had at once."""
         turn = next((turn for turn in candidates if turn.job), None)
-        if turn is None or turn.rank != Rank.QUICK_PICTURE or not turn.is_quick:
+        if turn is None or turn.step.rank != Rank.QUICK_PICTURE or not turn.is_quick:
             return False
         free = (slot for slot in self._slots if slot.is_idle or slot.turn is turn)
         return any(turn.step.subject in slot.subjects for slot in free)
@@ -293,16 +302,25 @@ class Session:
         """Start or resume what may run together. Also says whether a step lacked a process."""
         chosen: list[_Turn] = []
         wants_process = False
-        for turn in candidates:
-            if chosen and (turn.rank != Rank.BACKGROUND or len(chosen) == BACKGROUND_LANES):
+        for place, turn in enumerate(candidates):
+            if chosen and (chosen[0].needs_quiet or len(chosen) == BACKGROUND_LANES):
                 break
+            if chosen and turn.needs_quiet:
+                continue
             if any(slot.turn is turn for slot in self._slots) or self._start(turn):
                 chosen.append(turn)
-                if turn.rank != Rank.BACKGROUND:
-                    break
             else:
                 wants_process = True
+                if not chosen:
+                    self._make_room(candidates[place + 1 :])
         return chosen, wants_process
+
+    def _make_room(self, less_urgent: Sequence[_Turn]) -> None:
+        """Where no more processes may start, stop the least urgent step. It will start again."""
+        holders = {slot.turn: slot for slot in self._slots if slot.turn and slot.turn.job}
+        movable = [turn for turn in less_urgent if turn in holders and not turn.is_compiling]
+        if movable and len(holders) == MAX_PROCESSES:
+            self._abandon(holders[movable[-1]])
 
     def _start(self, turn: _Turn) -> bool:
         idle = [slot for slot in self._slots if slot.is_idle]
@@ -325,7 +343,7 @@ class Session:
 
     def _top_up(self, wanted: bool) -> None:
         """Start a process where one is wanted or the spare is in use."""
-        if any(not slot.ready for slot in self._slots):
+        if not self._may_start or any(not slot.ready for slot in self._slots):
             return
         no_spare = len(self._slots) < 2 or not any(slot.is_idle for slot in self._slots)
         if (wanted or (self._keep_spare and no_spare)) and len(self._slots) < MAX_PROCESSES:

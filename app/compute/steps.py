@@ -7,14 +7,16 @@ from typing import Any
 
 
 class Rank(IntEnum):
-    """Earlier ranks go first. Only BACKGROUND steps share the machine with others."""
+    """Earlier ranks go first."""
 
     QUICK_PICTURE = 0
     FIRST_TIMING = 1
     PICTURE = 2
-    BACKGROUND = 3
-    LONG_PICTURE = 4
-    TIMING = 5
+    LONG_WORK = 3
+    """Compiling, checking, and pictures that take several seconds."""
+    TIMING = 4
+    FULL_RUN = 5
+    """What would have been cropped, had the whole not been asked for."""
 
 
 @dataclass(frozen=True)
@@ -28,4 +30,8 @@ class Step:
     receive: Callable[[Any, bool], None]
     """Takes the task's answer, and whether it had the machine to itself throughout."""
     subject: Hashable
-    """Two steps with one subject never run at once, as they would repeat each other's work."""
+    """What it works on: a variant or a reference."""
+    timed: bool = True
+    """It needs the machine to itself."""
+    common: bool = False
+    """Another such step with the same subject would repeat its work, so the two never overlap."""

@@ -37,6 +37,8 @@ INSTALLED = importlib.util.find_spec("numba_cuda") is not None
 Kernel = Any
 """What `cuda.jit` returns."""
 
+FORALL_BLOCK = 256
+
 _patching = threading.RLock()
 
 
@@ -85,7 +87,14 @@ def intercepted(
 ) -> Iterator[None]:
     """Send `kernel[grid, block, …]` to `configure(kernel, grid, block, …)`, and replace calls of
     the `cuda` module such as `device_array`, so that host code runs unchanged on any target."""
-    launches = {"__getitem__": lambda kernel, shape: configure(kernel, *shape)}
+
+    def forall(
+        kernel: Kernel, ntasks: int, tpb: int = 0, stream: object = 0, sharedmem: int = 0
+    ) -> Callable[..., None]:
+        threads = tpb or FORALL_BLOCK
+        return configure(kernel, -(-ntasks // threads), threads, stream, sharedmem)
+
+    launches = {"__getitem__": lambda kernel, shape: configure(kernel, *shape), "forall": forall}
     with _replaced(dispatcher.CUDADispatcher, launches), _replaced(cuda, host_calls):
         yield
 

@@ -5,41 +5,89 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from kernelscope.engines import control
 from kernelscope.engines.binding import Sample, Transfers
 from kernelscope.engines.cuda import adapter
 from kernelscope.engines.cuda.adapter import Kernel, cuda
 from kernelscope.engines.cuda.launch import Launch
+from kernelscope.engines.cuda.limits import MAX_REGISTERS_PER_BLOCK
+from kernelscope.engines.errors import KernelError
 from kernelscope.engines.image import Array
 
+MAX_LOOPS = 50
+"""The launches of one sample must all fit in the driver's queue."""
+LINK_SECONDS = 1e-9
+"""Less than any GPU needs for one link of `hold`'s chain, which is at least four cycles."""
+LONGEST_HOLD = 0.02
 
-class _Scratch:
-    """Hands a host function the same device arrays on each run, so that timing its kernels does
-    not time the allocator."""
+
+@cuda.jit
+def hold(links: int, sink: Array) -> None:
+    """Keep the device busy while the host queues the timed launches. Launching from Python takes
+    longer than a short kernel does, and the events would count the gaps."""
+    value = sink[0]
+    for _ in range(links):
+        value = value * np.float32(0.5) + np.float32(1)
+    sink[0] = value
+
+
+class _Replay:
+    """Gives a host function the same launchers and device arrays on each run, so that timing its
+    kernels does not time the allocator, or uploads of the same constants."""
 
     def __init__(self) -> None:
-        self._allocate = cuda.device_array
-        self._arrays: dict[tuple[int, str], Any] = {}
+        self._allocate, self._upload = cuda.device_array, cuda.to_device
+        self._made: dict[object, Any] = {}
         self._asked = 0
-        self.seconds = 0.0
+        self.allocate_seconds = self.upload_seconds = 0.0
 
-    def rewind(self) -> None:
+    def run(self, host: Callable[..., None], arrays: Sequence[Any]) -> None:
         self._asked = 0
+        host(*arrays)
+
+    def configure(self, kernel: Kernel, *shape: Any) -> Any:
+        if (key := (kernel, repr(shape))) not in self._made:
+            self._made[key] = _configure(kernel, *shape)
+        return self._made[key]
 
     def device_array(self, *arguments: Any, **keywords: Any) -> Any:
         self._asked += 1
-        key = self._asked, repr((arguments, keywords))
-        if key not in self._arrays:
+        if (key := (self._asked, repr((arguments, keywords)))) not in self._made:
             start = time.perf_counter()
-            self._arrays[key] = self._allocate(*arguments, **keywords)
-            self.seconds += time.perf_counter() - start
-        return self._arrays[key]
+            self._made[key] = self._allocate(*arguments, **keywords)
+            self.allocate_seconds += time.perf_counter() - start
+        return self._made[key]
+
+    def to_device(self, array: Any, *arguments: Any, **keywords: Any) -> Any:
+        if not isinstance(array, np.ndarray) or array.flags.writeable:
+            return self._upload(array, *arguments, **keywords)
+        if id(array) not in self._made:
+            start = time.perf_counter()
+            self._made[id(array)] = array, self._upload(array.copy(), *arguments, **keywords)
+            self.upload_seconds += time.perf_counter() - start
+        return self._made[id(array)][1]
 
 
 def _configure(kernel: Kernel, *shape: Any) -> Callable[..., None]:
+    """The driver's own refusals name no limit."""
     control.checkpoint()
-    Launch.checked(*shape)  # The driver would only say "invalid value".
-    return adapter.configure_on_gpu(kernel, *shape)
+    threads = Launch.checked(*shape).threads_per_block
+    launcher = adapter.configure_on_gpu(kernel, *shape)
+
+    def launch(*arguments: object) -> None:
+        try:
+            launcher(*arguments)
+        except Exception as error:
+            if "LAUNCH_OUT_OF_RESOURCES" not in str(error):
+                raise
+            raise KernelError(
+                f"{threads} threads of {kernel.__name__} need more than the limit of "
+                f"{MAX_REGISTERS_PER_BLOCK:,} registers per block: use a smaller block"
+            ) from error
+
+    return launch
 
 
 @contextmanager
@@ -57,11 +105,17 @@ class GpuBinding:
     emulated = False
 
     def __init__(self, host: Callable[..., None], inputs: Sequence[Array], out: Array) -> None:
-        self._host, self._inputs, self._out = host, inputs, out
+        # NumPy allows any stride on an axis of length 1. numba-cuda's ravel does not.
+        *self._inputs, self._out = (each.reshape(-1).reshape(each.shape) for each in (*inputs, out))
+        self._host = host
 
     def run(self, inspected: bool = False) -> None:
         on_device = [cuda.to_device(array) for array in self._inputs]
-        out = cuda.to_device(self._out, copy=inspected)
+        out = (
+            cuda.to_device(self._out)
+            if inspected
+            else cuda.device_array(self._out.shape, self._out.dtype)
+        )
         with adapter.intercepted(_configure):
             self._host(*on_device, out)
         cuda.synchronize()
@@ -71,6 +125,7 @@ class GpuBinding:
                 device_array.copy_to_host(array)
 
     def time(self, loops: int) -> Sample:
+        loops, sink = min(loops, MAX_LOOPS), cuda.to_device(np.zeros(1, np.float32))
         cuda.synchronize()
         start = time.perf_counter()
         arrays = [cuda.device_array(a.shape, a.dtype) for a in (*self._inputs, self._out)]
@@ -80,24 +135,21 @@ class GpuBinding:
         with _events(seconds):
             for device_array, array in zip(arrays, self._inputs, strict=False):
                 device_array.copy_to_device(array)
-        scratch = _Scratch()
-        launchers: dict[object, Callable[..., None]] = {}
-
-        def configure(kernel: Kernel, *shape: Any) -> Callable[..., None]:
-            key = kernel, repr(shape)
-            if key not in launchers:
-                launchers[key] = _configure(kernel, *shape)
-            return launchers[key]
-
-        with adapter.intercepted(configure, device_array=scratch.device_array):
-            self._host(*arrays)
+        replay = _Replay()
+        with adapter.intercepted(
+            replay.configure, device_array=replay.device_array, to_device=replay.to_device
+        ):
+            start = time.perf_counter()
+            replay.run(self._host, arrays)
+            queueing = loops * (time.perf_counter() - start)
+            hold[1, 1](int(min(queueing, LONGEST_HOLD) / LINK_SECONDS), sink)
             with _events(seconds):
                 for _ in range(loops):
-                    scratch.rewind()
-                    self._host(*arrays)
+                    replay.run(self._host, arrays)
         with _events(seconds):
             arrays[-1].copy_to_host(self._out)
         upload, kernels, download = seconds
-        return Sample(
-            kernels / loops, None, Transfers(allocate + scratch.seconds, upload, download)
+        transfers = Transfers(
+            allocate + replay.allocate_seconds, upload + replay.upload_seconds, download
         )
+        return Sample(kernels / loops, None, transfers)

@@ -7,6 +7,9 @@ WARP_SIZE = 32
 MAX_THREADS_PER_BLOCK = 1024
 MAX_BLOCK_DEPTH = 64
 MAX_GRID = (2**31 - 1, 65535, 65535)
+MAX_REGISTERS_PER_BLOCK = 65536
+REGISTERS_FOR_ANY_BLOCK = MAX_REGISTERS_PER_BLOCK // MAX_THREADS_PER_BLOCK
+"""A kernel that uses more for each thread cannot be launched with the largest blocks."""
 MAX_SHARED_BYTES = 48 * 1024
 """Newer cards have more, but only for a kernel that opts in."""
 

@@ -215,3 +215,13 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
     names = {"__name__": "manual"}
     exec("\n".join(blocks), names)
     assert names["out"].shape == COLOUR.shape
+
+
+def test_a_typing_error_gives_its_cause_and_line():
+    @njit
+    def typo(image, out):
+        out[0, 0] = image.colour
+
+    message = run_own(typo).message
+    assert "Unknown attribute 'colour'" in message
+    assert message.endswith(f"(test_library.py line {typo.py_func.__code__.co_firstlineno + 2})")

@@ -107,3 +107,19 @@ def test_the_timeout_fails_one_case_and_spares_the_rest():
     assert slow.failure == "stopped at the timeout of 1 s"
     assert quick.is_right
     assert not any(map(is_alive, processes))
+
+
+def test_full_runs_hold_up_no_other_picture_verdict_or_timing(session):
+    large = Inputs.of([Image(np.zeros((3000, 3000), np.uint8))])
+    slow = [endless(50_000, 16)]
+    start(session, slow[0])
+    for block in "8x8", "16x16", "32x4":
+        slow.append(case("cuda", "direct", large, True, block=block))
+        session.submit(slow)
+        until(session, lambda: session.reports()[slow[-1]].output is not None)
+    others = [case("serial", "tuned", large, window=15), case("serial", "per-pixel-fft", window=3)]
+    session.submit([*slow, *others])
+    until(session, lambda: not any(session.reports()[each].activity for each in others))
+    assert all(session.reports()[each].is_right for each in others)
+    assert not session.reports()[slow[0]].has_picture
+    finish(session)

@@ -1,5 +1,7 @@
 """Every variant of every filter, against its reference. A new one needs no edit here."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,6 +11,7 @@ import kernelscope as ks
 from kernelscope.engines import catalogue
 from kernelscope.engines.cuda import adapter
 from kernelscope.engines.cuda.engine import compile_for
+from kernelscope.engines.cuda.limits import REGISTERS_FOR_ANY_BLOCK
 from kernelscope.engines.image import SAMPLE_TYPES, Image
 from kernelscope.files.samples import SAMPLES
 from support import picture, verdict_on
@@ -101,6 +104,8 @@ def test_nvidias_compiler_builds_every_cuda_variant(variant, dtype):
     for (_, target), cubin in cubins.items():
         assert cubin.startswith(b"\x7fELF")
         assert cubin[48] == int(target.replace(".", ""))  # The low byte of the ELF flags.
+        registers = re.findall(b"\x04\x2f\x08\x00....(.)", cubin, re.S)  # EIATTR_REGCOUNT
+        assert 0 < max(map(ord, registers)) <= REGISTERS_FOR_ANY_BLOCK
 
 
 @pytest.mark.parametrize("definition", catalogue.filters().values(), ids=lambda each: each.name)

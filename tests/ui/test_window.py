@@ -239,3 +239,27 @@ def test_a_dead_compute_process_shows_in_the_pane_and_the_next_run_works(app, tm
     app.choose_variant(card, "tuned")
     app.checked()
     assert (card.verdict.text(), card.view.notice) == ("✓ Right", "")
+
+
+def test_a_process_that_dies_while_starting_is_told_and_run_again_recovers(open_window, photo):
+    app = open_window(photo)
+    psutil.Process(app.session._slots[0].process.pid).kill()
+    app.until(app.window.banner.isVisible)
+    assert "the compute process died" in app.window.banner.message.text()
+    app.do("Run again")
+    app.checked()
+    assert [card.verdict.text() for card in app.cards] == ["✓ Right"] * 3
+
+
+def test_an_outdated_picture_fades_and_has_no_read_out(app, qtbot):
+    view, field = app.cards[1].view, app.window.sidebar.parameters.controls["sigma"].field
+    app.board.viewport.point_at(3, 3)
+    field.selectAll()
+    qtbot.keyClicks(field, "0,05")
+    qtbot.keyClick(field, Qt.Key.Key_Return)
+    app.do("Cancel")
+    app.until(lambda: view.is_stale)
+    assert view.read_out() == ""
+    app.do("Run again")
+    app.checked()
+    assert (view.is_stale, app.reports[1].case.values["sigma"]) == (False, 0.05)

@@ -94,14 +94,20 @@ def trace_launches(
         else _to_device(each)
         for each in arrays
     ]
-    with adapter.intercepted(
-        configure,
-        device_array=_device_array,
-        device_array_like=_device_array_like,
-        to_device=_to_device,
-        synchronize=lambda: None,
-    ):
-        host(*on_device)
+    try:
+        with adapter.intercepted(
+            configure,
+            device_array=_device_array,
+            device_array_like=_device_array_like,
+            to_device=_to_device,
+            synchronize=lambda: None,
+        ):
+            host(*on_device)
+    except adapter.cuda.CudaSupportError as error:
+        raise KernelError(
+            "the host code made a call that needs a GPU: the emulator has only cuda.device_array, "
+            "device_array_like, to_device and synchronize"
+        ) from error
     for device_array, array in zip(on_device, arrays, strict=True):
         if array.flags.writeable and device_array._memory is not array:
             device_array.copy_to_host(array)

@@ -19,6 +19,11 @@ BRIGHTEST, SHARPEST = 0, 1
 ALL_LANES = 0xFFFFFFFF
 
 
+@cuda.jit
+def _reset(peaks: Array) -> None:
+    peaks[BRIGHTEST], peaks[SHARPEST] = float32(-np.inf), float32(0)
+
+
 @cuda.jit(device=True)
 def _find_edges(guide: Array, taps: Array, edges: Array) -> tuple[float32, float32]:
     """Store L for this thread's pixel, and return its largest sample and largest |L|."""
@@ -80,9 +85,8 @@ def _sharpened(
 ) -> Array:
     values: Array = cuda.device_array(guide.shape, np.float32)
     peaks = cuda.device_array(2, np.float32)
-    peaks.copy_to_device(np.array([-np.inf, 0], np.float32))
-    taps = cuda.device_array((log_size, log_size), np.float32)
-    taps.copy_to_device(edge_taps(log_size, log_sigma))
+    _reset[1, 1](peaks)
+    taps = cuda.to_device(edge_taps(log_size, log_sigma))
     launch = covering(guide.shape[1:], nlm.PLAIN_BLOCK), nlm.PLAIN_BLOCK
     find_edges[launch](guide, taps, values, peaks)
     _sharpen[launch](guide, peaks, float32(sharpen), float32(FLAT_LIMIT * scale), values)

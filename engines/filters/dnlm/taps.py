@@ -16,4 +16,5 @@ def edge_taps(size: int, width: float) -> Array:
     gaussian = np.outer(bell, bell) / bell.sum() ** 2
     laplacian = gaussian * (np.add.outer(squares, squares) - 2 * width**2) / width**4
     taps: Array = (laplacian.mean() - laplacian).astype(np.float32)
+    taps.flags.writeable = False
     return taps

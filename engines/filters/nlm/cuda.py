@@ -15,7 +15,7 @@ from numpy import float32, float64, int32, uint32
 from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cuda.adapter import Kernel, cuda
 from kernelscope.engines.cuda.launch import covering
-from kernelscope.engines.cuda.limits import MAX_SHARED_BYTES
+from kernelscope.engines.cuda.limits import MAX_SHARED_BYTES, REGISTERS_FOR_ANY_BLOCK
 from kernelscope.engines.image import Array, full_scale
 from kernelscope.engines.knobs import BLOCK
 
@@ -70,7 +70,7 @@ def _to_sample(mean: Any, ceiling: float32) -> Any:
 
 @functools.cache
 def _direct_kernel(real: type, stores_result: bool) -> Kernel:
-    @cuda.jit
+    @cuda.jit(max_registers=REGISTERS_FOR_ANY_BLOCK)
     def direct(
         guide: Array,
         values: Array,
@@ -222,7 +222,7 @@ def _tuned_kernel(channels: int, staged: bool) -> Kernel:
                         totals[k, channel] / weights[k], ceiling
                     )
 
-    @cuda.jit(fastmath=True)
+    @cuda.jit(fastmath=True, max_registers=REGISTERS_FOR_ANY_BLOCK)
     def from_tile(
         guide: Array,
         values: Array,
@@ -247,7 +247,7 @@ def _tuned_kernel(channels: int, staged: bool) -> Kernel:
             tile, corner, pitch, rows * pitch, values, margin, radius, half, falloff, ceiling, out
         )
 
-    @cuda.jit(fastmath=True)
+    @cuda.jit(fastmath=True, max_registers=REGISTERS_FOR_ANY_BLOCK)
     def from_planes(
         flat: Array,
         values: Array,

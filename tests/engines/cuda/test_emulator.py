@@ -266,3 +266,14 @@ def test_kernels_that_differ_only_in_a_constant_do_not_share_compiled_code():
         return kernel
 
     assert [emulate(storing(value), (1, 1), np.zeros(1))[0] for value in (3, 4)] == [3, 4]
+
+
+def test_host_code_may_use_forall():
+    @cuda.jit
+    def kernel(out):
+        if cuda.grid(1) < len(out):
+            out[cuda.grid(1)] = cuda.grid(1)
+
+    out = np.zeros(700)
+    bind_cuda(Implementation(lambda a: kernel.forall(700)(a), ()), [], out, {}).run()
+    assert np.array_equal(out, np.arange(700))

@@ -1,8 +1,17 @@
+import time
+
+import numpy as np
 import pytest
 
 import kernelscope as ks
-from kernelscope.engines.cuda.adapter import find_gpu
-from support import picture, python, without
+from kernelscope.engines import catalogue
+from kernelscope.engines.cuda import adapter, gpu
+from kernelscope.engines.cuda.adapter import cuda, find_gpu
+from kernelscope.engines.cuda.emulator import device
+from kernelscope.engines.cuda.emulator.grid import run_grid
+from kernelscope.engines.cuda.engine import host_function
+from kernelscope.engines.cuda.launch import Launch
+from support import picture, python, verdict_on, without
 
 HAS_GPU = not isinstance(find_gpu(), str)
 
@@ -31,3 +40,55 @@ def test_the_cuda_engine_is_emulated_where_numba_cuda_is_absent(tmp_path):
     )
     ran = python("-c", script, **without(tmp_path, "numba_cuda"))
     assert ran.stdout == "numba-cuda is not installed {('ok', True)}\n", ran.stderr
+
+
+class ClockEvent:
+    def record(self):
+        self.at = time.perf_counter()
+
+    def synchronize(self): ...
+
+    def elapsed_time(self, later):
+        return 1000 * (later.at - self.at)
+
+
+@pytest.fixture
+def driver_calls(monkeypatch):
+    """The emulator in the driver's place. It shows the order of the calls, and no more."""
+    calls = []
+
+    def noting(name, function):
+        return lambda *arguments: calls.append(name) or function(*arguments)
+
+    def configure(kernel, *shape):
+        def launch(*arguments):
+            run_grid(
+                kernel.py_func, Launch.checked(*shape), list(map(device._unwrapped, arguments))
+            )
+
+        return noting(kernel.__name__, launch)
+
+    monkeypatch.setattr(adapter, "configure_on_gpu", configure)
+    monkeypatch.setattr(cuda, "device_array", noting("allocate", device._device_array))
+    monkeypatch.setattr(cuda, "to_device", noting("upload", device._to_device))
+    monkeypatch.setattr(cuda, "event", ClockEvent)
+    monkeypatch.setattr(cuda, "synchronize", lambda: None)
+    return calls
+
+
+def test_only_kernels_are_launched_between_the_timing_events(driver_calls):
+    image, variant = picture((9, 12)), catalogue.find_variant("dnlm", "cuda", "tuned")
+    settings = (*catalogue.find_filter("dnlm").parameters, *variant.knobs)
+    host = host_function(
+        catalogue.implementation(variant), {s.keyword: s.default for s in settings}
+    )
+    for act in lambda bound: bound.run(inspected=True), lambda bound: bound.time(2):
+        act(gpu.GpuBinding(host, [image], out := np.zeros_like(image)))
+        assert verdict_on(out, "dnlm", image).right
+    timed = driver_calls[driver_calls.index("hold") + 1 :]
+    assert timed == ["_spread", "_reset", "_edges_by_warp", "_sharpen", "from_tile"] * 2
+
+
+@pytest.mark.skipif(not adapter.INSTALLED, reason="numba-cuda has no wheels for this system")
+def test_nvidias_compiler_builds_the_holding_kernel():
+    assert adapter.build_cubin(gpu.hold, [1, np.zeros(1, np.float32)], "6.1").startswith(b"\x7fELF")
