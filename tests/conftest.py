@@ -1,9 +1,12 @@
+import importlib.util
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+# A GPU server may have no Qt, and everything else should run there.
+collect_ignore = [] if importlib.util.find_spec("PySide6") else ["ui"]
 
 # Seeded, and without a deadline, since a first example may compile.
 settings.register_profile(

@@ -39,13 +39,15 @@ def best_columns(cards: int, room: QSize, picture: QSize, trim: int) -> int:
 
 
 class Board(QWidget):
-    def __init__(self, controller: Controller, pane_menu: QMenu) -> None:
+    def __init__(self, controller: Controller) -> None:
         super().__init__()
         self.viewport = Viewport()
         self.input = InputCard(self.viewport)
         self.cards: dict[Pane, PaneCard] = {}
         self.mode, self.against = Mode.OUTPUT, Against.REFERENCE
-        self._controller, self._pane_menu = controller, pane_menu
+        self.pane_menu = QMenu("&Pane", self)
+        """Each card shows it, for the selected pane."""
+        self._controller = controller
         self._asked: dict[Pane, Hashable] = {}
         self._drawn: dict[Pane, Case] = {}
         self._arrangement: tuple[list[Card], int] = [], 0
@@ -108,7 +110,7 @@ class Board(QWidget):
             self._arrange()
 
     def _add_card(self, pane: Pane) -> PaneCard:
-        card, controller = PaneCard(pane, self.viewport, self._pane_menu), self._controller
+        card, controller = PaneCard(pane, self.viewport, self.pane_menu), self._controller
         card.view.backdrop = controller.source.picture if controller.source else None
         card.variant_chosen.connect(partial(controller.set_variant, pane))
         card.picked.connect(partial(controller.select, pane))

@@ -88,7 +88,7 @@ def test_a_pitfall_is_wrong_and_the_views_show_where(app, photo):
     app.until(lambda: app.board.viewport.pointer)
     assert errors[app.board.viewport.pointer] == errors.max()
     assert card.view.read_out() == str(errors.max())
-    app.window.against_box.setCurrentIndex(1)
+    app.window.commands.against_box.setCurrentIndex(1)
     app.do("Wipe")
     app.checked()
     assert card.view.scene.other.values is app.reports[0].output
@@ -128,7 +128,7 @@ def test_zoom_pan_and_read_out_are_linked(app, photo, qtbot):
 
 
 def test_drop_paste_and_recent_files(app, photo, tmp_path):
-    app.window.filter_box.setCurrentIndex(app.window.filter_box.findData("grey"))
+    app.window.commands.filter_box.setCurrentIndex(app.window.commands.filter_box.findData("grey"))
     write_image(tmp_path / "deep.png", deep := picture((20, 30, 3), np.uint16))
     drop(app, tmp_path / "deep.png")
     app.checked()
@@ -142,8 +142,8 @@ def test_drop_paste_and_recent_files(app, photo, tmp_path):
     QApplication.clipboard().clear()
     assert np.array_equal(shown(app.cards[1]), np.full((5, 7), 124))
 
-    app.window.recent_menu.aboutToShow.emit()
-    recent = app.window.recent_menu.actions()
+    app.window.commands.recent_menu.aboutToShow.emit()
+    recent = app.window.commands.recent_menu.actions()
     assert [action.text() for action in recent] == ["deep.png", "photo.png"]
     recent[1].trigger()
     app.checked()

@@ -1,0 +1,252 @@
+"""Every command, with its shortcut, its place in the menus and toolbar, and when it applies."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtGui import (
+    QAction,
+    QActionGroup,
+    QKeySequence,
+)
+from PySide6.QtWidgets import (
+    QComboBox,
+    QMainWindow,
+    QMenu,
+    QMessageBox,
+    QSizePolicy,
+    QToolBar,
+    QToolButton,
+    QWidget,
+)
+
+from kernelscope.engines import catalogue
+from kernelscope.engines.tolerance import amount_text
+from kernelscope.files.samples import SAMPLES
+from kernelscope.machine import version_of
+from kernelscope.ui.board import Board
+from kernelscope.ui.controller import Controller
+from kernelscope.ui.documents import Documents
+from kernelscope.ui.picture_view import ZOOM_STEP
+from kernelscope.ui.widgets import Banner, label
+from kernelscope.view.scenes import Against, Mode, Worst, worst_pixel
+from kernelscope.view.workspace import MAX_PANES
+
+MODE_HELP = {
+    Mode.OUTPUT: "Show each pane's output",
+    Mode.DIFFERENCE: "Show where each output differs: black is equal, and brighter is further off",
+    Mode.WIPE: "Show each output left of a line that you drag, and the other image right of it",
+}
+
+
+class Commands(QObject):
+    found = Signal(str)
+    """A line for the status bar."""
+
+    def __init__(
+        self,
+        window: QMainWindow,
+        controller: Controller,
+        documents: Documents,
+        board: Board,
+        banner: Banner,
+    ) -> None:
+        super().__init__(window)
+        self._window, self._controller, self._documents = window, controller, documents
+        self._board, self._banner = board, banner
+        self._actions: dict[str, QAction] = {}
+        self.filter_box, self.against_box = QComboBox(), QComboBox()
+        self._build_toolbar(self._build_menus())
+        controller.setup_changed.connect(self._enable)
+        controller.reports_changed.connect(self._enable)
+        self._enable()
+
+    def __getitem__(self, name: str) -> QAction:
+        return self._actions[name]
+
+    def _command(
+        self, menu: QMenu, text: str, keys: str, act: Callable[[], object], about: str = ""
+    ) -> QAction:
+        action = menu.addAction(text)
+        action.setShortcuts([QKeySequence(each) for each in keys.split()])
+        name = text.replace("&", "").rstrip("…")
+        action.setToolTip((about or name) + (f" ({keys.split()[0]})" if keys else ""))
+        action.triggered.connect(lambda: act())
+        self._actions[name] = action
+        return action
+
+    def _build_menus(self) -> QMenu:
+        """Returns the samples' menu, which the toolbar shows too."""
+        controller, documents, add, bar = (
+            self._controller,
+            self._documents,
+            self._command,
+            self._window.menuBar(),
+        )
+        files = bar.addMenu("&File")
+        add(files, "&Open…", "Ctrl+O", documents.ask_to_open, "Open an image")
+        self.recent_menu = files.addMenu("Open &recent")
+        self.recent_menu.aboutToShow.connect(partial(documents.fill_recent, self.recent_menu))
+        samples = files.addMenu("Sa&mples")
+        for name, sample in SAMPLES.items():
+            add(samples, sample.title, "", partial(controller.open_sample, name))
+        add(files, "&Paste image", "Ctrl+V", documents.paste)
+        files.addSeparator()
+        save = add(
+            files,
+            "&Save output…",
+            "Ctrl+S",
+            documents.ask_to_save,
+            "Save the selected pane's output",
+        )
+        files.addSeparator()
+        add(files, "&Quit", "Ctrl+Q", self._window.close)
+
+        view, modes = bar.addMenu("&View"), QActionGroup(self)
+        for number, mode in enumerate(Mode, 1):
+            action = add(
+                view,
+                f"&{mode.title()}",
+                f"Ctrl+{number}",
+                partial(self._board.set_mode, mode),
+                MODE_HELP[mode],
+            )
+            action.setCheckable(True)
+            action.setChecked(mode == self._board.mode)
+            modes.addAction(action)
+        add(
+            view,
+            "Worst &pixel",
+            "Ctrl+J",
+            self._find_worst_pixel,
+            "Go to where the selected pane differs most",
+        )
+        view.addSeparator()
+        viewport, picture = self._board.viewport, self._board.input.view
+        add(view, "Zoom &in", "Ctrl++ Ctrl+=", partial(picture.zoom_by, ZOOM_STEP**2))
+        add(view, "Zoom o&ut", "Ctrl+-", partial(picture.zoom_by, ZOOM_STEP**-2))
+        add(view, "&Fit", "Ctrl+0", viewport.fit, "Show the whole image")
+        add(view, "&Actual size", "Ctrl+9", lambda: viewport.look_at(viewport.centre, 1.0))
+
+        pane = self._board.pane_menu
+        bar.addMenu(pane)
+        add(
+            pane,
+            "Use as &baseline",
+            "Ctrl+B",
+            lambda: controller.set_baseline(controller.setup.selected),
+        )
+        add(
+            pane,
+            "Run in &full",
+            "Ctrl+F",
+            lambda: controller.run_in_full(controller.setup.selected),
+        )
+        pane.addAction(save)
+        pane.addSeparator()
+        add(pane, "&Add pane", "Ctrl+T", controller.add_pane, "Add a copy of the selected pane")
+        add(
+            pane,
+            "&Remove pane",
+            "Ctrl+W",
+            lambda: controller.remove_pane(controller.setup.selected),
+        )
+        add(pane, "Select &next pane", "F6", self._select_next)
+        add(pane, "R&eset panes and sliders", "", controller.reset)
+
+        run = bar.addMenu("&Run")
+        add(run, "&Run again", "F5", controller.run_again, "Run and time every pane afresh")
+        add(run, "&Cancel", "Esc", controller.cancel, "Stop all work")
+        add(bar.addMenu("&Help"), "&About Kernelscope", "", self._about)
+        return samples
+
+    def _build_toolbar(self, samples: QMenu) -> None:
+        for name, definition in catalogue.filters().items():
+            self.filter_box.addItem(definition.title, name)
+        self.filter_box.setCurrentIndex(
+            self.filter_box.findData(self._controller.workspace.filter_name)
+        )
+        self.filter_box.currentIndexChanged.connect(
+            lambda: self._controller.set_filter(self.filter_box.currentData())
+        )
+        self.filter_box.setAccessibleName("Filter")
+        self.against_box.addItems([f"against the {each}" for each in Against])
+        self.against_box.currentIndexChanged.connect(
+            lambda index: self._board.set_against(list(Against)[index])
+        )
+        self.against_box.setToolTip("What Difference, Wipe and Worst pixel compare with")
+        chooser = QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
+        chooser.setText("Samples ▾")
+        chooser.setMenu(samples)
+        gap = QWidget()
+        gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        toolbar = QToolBar("Tools", movable=False)
+        toolbar.toggleViewAction().setVisible(False)
+        self._window.addToolBar(toolbar)
+        for part in (
+            *("Open", chooser, None, label("Filter ", "muted"), self.filter_box, None),
+            *("Output", "Difference", "Wipe", self.against_box, "Worst pixel", None, "Fit", gap),
+            *("Add pane", "Save output", None, "Run again", "Cancel"),
+        ):
+            if part is None:
+                toolbar.addSeparator()
+            elif isinstance(part, str):
+                toolbar.addAction(self._actions[part])
+            else:
+                toolbar.addWidget(part)
+
+    def _enable(self) -> None:
+        setup = self._controller.setup
+        report = self._controller.report(setup.selected)
+        has_picture = bool(report and report.has_picture and not report.failure)
+        for name, enabled in {
+            "Save output": has_picture,
+            "Worst pixel": has_picture,
+            "Run in full": bool(report and report.crop),
+            "Use as baseline": setup.selected is not setup.baseline,
+            "Add pane": len(setup.panes) < MAX_PANES,
+            "Remove pane": len(setup.panes) > 1,
+            "Cancel": self._controller.is_busy,
+        }.items():
+            self._actions[name].setEnabled(enabled)
+
+    def _select_next(self) -> None:
+        panes, selected = self._controller.setup.panes, self._controller.setup.selected
+        following = panes[(panes.index(selected) + 1) % len(panes)]
+        self._controller.select(following)
+        self._board.cards[following].view.setFocus()
+
+    def _find_worst_pixel(self) -> None:
+        report, against = (
+            self._controller.report(self._controller.setup.selected),
+            self._board.against,
+        )
+        if report is None or (output := report.output) is None:
+            return
+        if (other := self._board.counterpart(report)) is None or other.crop != report.crop:
+            state = "ran on another part of the image" if other else "is not ready yet"
+            self._banner.tell(f"The {against} {state}.")
+            return
+
+        def go(worst: Worst) -> None:
+            if worst.amount == 0:
+                self._banner.tell(f"No pixel of the selected pane differs from the {against}.")
+                return
+            self._banner.hide()
+            self._board.viewport.close_up(worst.row, worst.col)
+            amount = amount_text(worst.amount, output)
+            self.found.emit(
+                f"Worst pixel: row {worst.row}, column {worst.col}, {amount} from the {against}"
+            )
+
+        self._controller.errands.run("worst pixel", partial(worst_pixel, output, other), go)
+
+    def _about(self) -> None:
+        QMessageBox.about(
+            self._window,
+            "About Kernelscope",
+            f"<h3>Kernelscope {version_of('kernelscope')}</h3>"
+            "<p>Is a parallel image filter right, is it faster, and why?</p>"
+            "<p>MIT licence. Sample photographs by Lav Varshney, Stefan van der Walt and "
+            "Rachel Michetti (CC0), and SpaceX (public domain).</p>",
+        )
