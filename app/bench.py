@@ -20,7 +20,7 @@ from kernelscope.engines.filter import Filter, Verdict
 from kernelscope.engines.image import Array
 from kernelscope.engines.knobs import CORES
 from kernelscope.files.samples import load_sample
-from kernelscope.measure.checking import judge, plan_tiles
+from kernelscope.measure.checking import judge, tiles_for
 
 ROUNDS = 15
 TURN_SECONDS = 0.06
@@ -49,10 +49,33 @@ class Outcome:
     ratio: float | None
     """The median, over the rounds, of the peer's time over ours. A wrong result has none."""
     required: float
+    required_mean: float | None
     extra_mb: float
     """The most that was allocated beyond the inputs and the output."""
     allowed_mb: float
     met: bool
+
+
+class Mean(NamedTuple):
+    filter: str
+    threads: int
+    ratio: float
+    required: float
+
+
+def means(outcomes: Sequence[Outcome]) -> list[Mean]:
+    """The geometric means, for the filters whose target is one and whose results are all right."""
+    groups: dict[tuple[str, int, float], list[float]] = {}
+    for each in outcomes:
+        if each.required_mean:
+            groups.setdefault((each.filter, each.threads, each.required_mean), []).append(
+                each.ratio or 0
+            )
+    return [
+        Mean(name, threads, statistics.geometric_mean(ratios), required)
+        for (name, threads, required), ratios in groups.items()
+        if all(ratios)
+    ]
 
 
 def races(filter_names: Sequence[str]) -> list[Race]:
@@ -94,9 +117,7 @@ def _verdict(race: Race, inputs: Sequence[Array], out: Array) -> Verdict:
     definition = race.filter
     parameters = {each.keyword: each.default for each in definition.parameters}
     parameters |= race.benchmark.parameters
-    tiles = plan_tiles(
-        out.shape[: definition.spatial_axes], definition.work(*inputs, **parameters).operations
-    )
+    tiles = tiles_for(definition, out.shape, definition.work(*inputs, **parameters).operations)
     reference, expected = definition.reference(*inputs, **parameters), np.empty_like(out)
     for tile in tiles:
         expected[tile] = reference(tile)
@@ -117,7 +138,9 @@ def run_race(race: Race) -> Outcome:
     right = _verdict(race, inputs, out).right
     ratio = statistics.median(theirs / mine for mine, theirs in rounds)
     extra = peak_allocation(ours)
-    allowed = FIXED_ALLOWANCE + 2 * sum(array.nbytes for array in (*inputs, out))
+    allowed = FIXED_ALLOWANCE + benchmark.memory_factor * sum(
+        array.nbytes for array in (*inputs, out)
+    )
     return Outcome(
         filter=definition.name,
         work=benchmark.title,
@@ -129,6 +152,7 @@ def run_race(race: Race) -> Outcome:
         peer_ms=1000 * statistics.median(theirs for _, theirs in rounds),
         ratio=ratio if right else None,
         required=benchmark.required,
+        required_mean=benchmark.required_mean,
         extra_mb=extra / MEGABYTE,
         allowed_mb=allowed / MEGABYTE,
         met=right and ratio >= benchmark.required and extra <= allowed,

@@ -24,12 +24,21 @@ class Inputs:
 
     shared: tuple[SharedArray, ...] = field(compare=False)
     notes: tuple[str, ...] = field(compare=False)
+    automatic: Values = field(compare=False)
+    """What the filter chooses for these images, where a parameter is left at "auto"."""
     token: str = field(default_factory=secrets.token_hex)
 
     @classmethod
-    def of(cls, accepted: Sequence[Image]) -> Self:
+    def of(cls, definition: Filter, accepted: Sequence[Image]) -> Self:
+        """Slow for large images."""
+        defaults = {each.keyword: each.default for each in definition.parameters}
+        automatic = definition.settled([image.pixels for image in accepted], defaults)
         notes = dict.fromkeys(note for image in accepted for note in image.notes)
-        return cls(tuple(SharedArray.copy_of(image.pixels) for image in accepted), tuple(notes))
+        return cls(
+            tuple(SharedArray.copy_of(image.pixels) for image in accepted),
+            tuple(notes),
+            tuple(automatic.items()),
+        )
 
     @property
     def arrays(self) -> list[Array]:
@@ -50,7 +59,10 @@ class Case:
         cls, variant: Variant, inputs: Inputs, given: Mapping[str, object], full: bool = False
     ) -> Self:
         parameters, knobs = resolve_values(variant, given)
-        return cls(variant, inputs, tuple(parameters.items()), tuple(knobs.items()), full)
+        chosen = {name: auto for name, auto in inputs.automatic if parameters[name] is None}
+        return cls(
+            variant, inputs, tuple((parameters | chosen).items()), tuple(knobs.items()), full
+        )
 
     @property
     def filter(self) -> Filter:
@@ -77,12 +89,13 @@ def resolve_values(
 ) -> tuple[dict[str, Value], dict[str, Value]]:
     """The parameters and the knobs, checked and with their defaults filled in.
 
-    Another engine's knob is checked and then left out, so one set of values serves every engine.
+    Another variant's knob or option is checked and then left out, so one set of values serves all.
     """
     given = {name.replace("-", "_"): value for name, value in given.items()}
-    parameters = _parse(catalogue.find_filter(variant.filter).parameters, given)
+    definition = catalogue.find_filter(variant.filter)
+    parameters, others = _parse(definition.parameters, given), (*ALL_KNOBS, *definition.options)
     knobs = _parse(variant.knobs, given)
     for name in given.keys() - parameters.keys() - knobs.keys():
-        if name not in _parse([knob for knob in ALL_KNOBS if knob.keyword == name], given):
+        if name not in _parse([knob for knob in others if knob.keyword == name], given):
             raise unknown_name(f"{variant.filter} setting", name, parameters | knobs)
     return parameters, knobs

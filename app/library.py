@@ -57,7 +57,8 @@ def apply(
     chosen = catalogue.find_variant(filter_name, engine, variant)
     parameters, knobs = resolve_values(chosen, values)
     arrays = [image.pixels for image in _accepted(filter_name, inputs)]
-    shape, dtype = catalogue.find_filter(filter_name).layout(*arrays)
+    definition = catalogue.find_filter(filter_name)
+    shape, dtype = definition.layout(*arrays)
     if out is None:
         out = np.empty(shape, dtype)
     elif (
@@ -68,7 +69,7 @@ def apply(
         raise InputError(f"out must be a writable {dtype.name} array of shape {shape}")
     usable = out.flags.c_contiguous and not any(np.may_share_memory(out, each) for each in arrays)
     target = np.asarray(out) if usable else np.empty(shape, dtype)
-    bind(chosen, arrays, target, parameters | knobs).run()
+    bind(chosen, arrays, target, definition.settled(arrays, parameters) | knobs).run()
     if not usable:
         out[...] = target
     return out
@@ -90,7 +91,13 @@ def run(
     """
     chosen = catalogue.find_variant(filter_name, engine, variant)
     job = Job(
-        Case.of(chosen, Inputs.of(_accepted(filter_name, inputs)), values, full), References()
+        Case.of(
+            chosen,
+            Inputs.of(catalogue.find_filter(filter_name), _accepted(filter_name, inputs)),
+            values,
+            full,
+        ),
+        References(),
     )
     try:
         while step := job.next_step():

@@ -24,6 +24,14 @@ def knobs_text(case: Case) -> str:
     return ", ".join(f"{knob.name} {knob.text(values[knob.keyword])}" for knob in set_knobs)
 
 
+def values_text(report: Report) -> str:
+    """Such as "24 components, 7 scans"."""
+    return ", ".join(
+        f"{value:,} {name.removesuffix('s') if value == 1 else name}"
+        for name, value in report.values.items()
+    )
+
+
 def time_text(report: Report) -> str:
     """The time for the whole input. "≈" marks an estimate from a crop."""
     if report.emulated:

@@ -17,3 +17,7 @@ class Benchmark:
     """(*inputs, out). It may write to `out`, so that neither side pays for allocating."""
     required: float
     """The least that the peer's time over ours should be."""
+    required_mean: float | None = None
+    """The same, for the geometric mean over the filter's benchmarks."""
+    memory_factor: int = 2
+    """How many times its input and output a variant may allocate, beyond a fixed allowance."""

@@ -5,7 +5,6 @@ from typing import NamedTuple, Protocol
 
 from kernelscope.engines import catalogue
 from kernelscope.engines.image import Array
-from kernelscope.engines.settings import Value
 from kernelscope.engines.variant import Variant
 
 
@@ -38,11 +37,12 @@ class Binding(Protocol):
 
 
 def bind(
-    variant: Variant, inputs: Sequence[Array], out: Array, values: Mapping[str, Value]
+    variant: Variant, inputs: Sequence[Array], out: Array, values: Mapping[str, object]
 ) -> Binding:
     """`values` has every parameter and knob by keyword. All the arrays are C-contiguous."""
     unchanged = catalogue.find_filter(variant.filter).unchanged
     is_copy = unchanged is not None and unchanged(*inputs)
+    values = {"figures": {}, **values}
     implementation = catalogue.implementation(variant)
     # Each engine loads its compiler, which the other need not wait for.
     if variant.engine == "cuda":

@@ -120,7 +120,7 @@ def _read_signature(
     strides = engine == "cuda" and any(argument.name == GRID.keyword for argument in named)
     offered = (*ENGINE_KNOBS[engine], *([GRID] if strides else []), *declared)
     knobs = tuple({knob.name: knob for knob in offered}.values())
-    known = [setting.keyword for setting in (*of.parameters, *knobs)]
+    known = [setting.keyword for setting in (*of.parameters, *knobs)] + ["figures"]
     if engine in CPU_ENGINES:
         known += ["team", "threads"]
     for argument in named:

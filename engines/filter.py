@@ -1,6 +1,6 @@
 """What a filter is: a definition, parameters, a reference, a comparison and a work model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from kernelscope.engines.errors import InputError
 from kernelscope.engines.image import Array, Image
-from kernelscope.engines.settings import Setting
+from kernelscope.engines.settings import Setting, Value
 
 Region: TypeAlias = tuple[slice, ...]
 """A box over an array's leading axes. Every slice has its start and stop."""
@@ -31,6 +31,14 @@ class Verdict(NamedTuple):
     message: str = ""
 
 
+class Generated(NamedTuple):
+    """A sample image that is computed, not stored."""
+
+    name: str
+    title: str
+    make: Callable[[], Array]
+
+
 def single_picture(images: Sequence[Image]) -> Sequence[Image]:
     return [images[0].first_page()]
 
@@ -48,15 +56,20 @@ class Filter:
     summary: str
     sample: str
     """The sample image that shows it well."""
+    generated: tuple[Generated, ...] = ()
     baseline: str
     """The serial variant that the window first compares the tuned ones with."""
     parameters: tuple[Setting, ...] = ()
+    options: tuple[Setting, ...] = ()
+    """What some of its variants take, and which may decide whether they are right."""
     input_counts: tuple[int, ...] = (1,)
     spreads_nan: bool = False
     """Whether one NaN or infinity would spoil its neighbours, so that such input is refused."""
 
     arrange: Callable[[Sequence[Image]], Sequence[Image]] = single_picture
     """The images that variants receive, from the ones that the user gave."""
+    choose_auto: Callable[..., Mapping[str, Value]] | None = None
+    """(*inputs, **parameters): values for those left at "auto". It is never part of a timing."""
     layout: Callable[..., Layout] = like_first_input
     """(*inputs): the output's shape and type."""
     spatial_axes: int = 2
@@ -66,12 +79,25 @@ class Filter:
 
     reference: Callable[..., Callable[[Region], Array]]
     """(*inputs, **parameters): a function that gives one region of the right output."""
+    by_tiles: bool = True
+    """Whether a region of the output can be worked out and judged without the rest."""
     compare: Callable[[Array, Array, Sequence[Array]], Verdict]
     """(output, expected, inputs). Where only tiles are checked, both are a column of pixels."""
     work: Callable[..., Work]
     """(*inputs, **parameters)"""
     values: Callable[[Array], dict[str, int | float]] | None = None
     """(output): figures that sum it up, such as a count of components."""
+    colours: Callable[[Array], Array] | None = None
+    """(output): 8-bit RGB, for an output that is not itself a picture."""
+    mismatches: Callable[[Array, Array], Array] | None = None
+    """(output, expected): where they disagree, for outputs that may differ and both be right."""
+
+    def settled(self, inputs: Sequence[Array], parameters: Mapping[str, Value]) -> dict[str, Value]:
+        """The parameters, with a value chosen for each "auto"."""
+        return {
+            **parameters,
+            **(self.choose_auto(*inputs, **parameters) if self.choose_auto else {}),
+        }
 
     def accept(self, images: Sequence[Image]) -> Sequence[Image]:
         """The images as this filter's variants receive them, or InputError."""

@@ -92,12 +92,47 @@ class Integer(Setting):
 class Real(Setting):
     low: float
     high: float
+    in_levels: bool = False
+    """It is in the input's units, and its stops are for 8-bit samples."""
+
+    def spanning(self, black: float, white: float) -> Self:
+        """With the stops moved to cover an input's levels."""
+        gain = (white - black) / 255
+        stops = (
+            float(f"{black + gain * stop:.5g}") if isinstance(stop, float) else stop
+            for stop in self.stops
+        )
+        return replace(self, stops=tuple(stops))
 
     def _parse(self, given: object) -> float:
         number = _number(given)
         if not self.low <= number <= self.high:
             raise self._refusal(f"a number from {self.low:g} to {self.high:g}", given)
         return number
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice(Setting):
+    """One of its stops, which are whole numbers."""
+
+    def _parse(self, given: object) -> int:
+        if (number := _number(given)) not in self.stops:
+            raise self._refusal(" or ".join(map(self.text, self.stops)), given)
+        return int(number)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Switch(Setting):
+    stops: Sequence[Value] = (False, True)
+
+    def text(self, value: Value) -> str:
+        return "on" if value else "off"
+
+    def _parse(self, given: object) -> bool:
+        word = str(given).strip().lower()
+        if word not in ("on", "true", "1", "off", "false", "0"):
+            raise self._refusal("on or off", given)
+        return word in ("on", "true", "1")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,4 +26,5 @@ class Implementation(NamedTuple):
     function: Callable[..., Any]
     """Takes the inputs and `out`, then the values that it names."""
     keywords: tuple[str, ...]
-    """The parameters and knobs that it names, in its own order. On the CPU, `team` may be one."""
+    """The parameters and knobs that it names, in its own order.
+    It may also name `figures`, a dict for what it has to report, and on the CPU `team`."""

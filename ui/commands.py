@@ -22,7 +22,7 @@ from PySide6.QtWidgets import (
 
 from kernelscope.engines import catalogue
 from kernelscope.engines.tolerance import amount_text
-from kernelscope.files.samples import SAMPLES
+from kernelscope.files.samples import sample_titles
 from kernelscope.machine import version_of
 from kernelscope.ui.board import Board
 from kernelscope.ui.controller import Controller
@@ -88,8 +88,8 @@ class Commands(QObject):
         self.recent_menu = files.addMenu("Open &recent")
         self.recent_menu.aboutToShow.connect(partial(documents.fill_recent, self.recent_menu))
         samples = files.addMenu("Sa&mples")
-        for name, sample in SAMPLES.items():
-            add(samples, sample.title, "", partial(controller.open_sample, name))
+        for name, title in sample_titles().items():
+            add(samples, title, "", partial(controller.open_sample, name))
         add(files, "&Paste image", "Ctrl+V", documents.paste)
         files.addSeparator()
         save = add(
@@ -234,7 +234,7 @@ class Commands(QObject):
                 return
             self._banner.hide()
             self._board.viewport.close_up(worst.row, worst.col)
-            amount = amount_text(worst.amount, output)
+            amount = "differs" if other.mismatches else amount_text(worst.amount, output)
             self.found.emit(
                 f"Worst pixel: row {worst.row}, column {worst.col}, {amount} from the {against}"
             )

@@ -225,7 +225,8 @@ class PaneCard(Card):
         if report.failure:
             return "Change anything, or press F5, to run it again."
         if report.verdict:
-            return sentence(report.message)
+            parts = wording.values_text(report), sentence(report.message)
+            return ". ".join(filter(None, parts if report.is_right else parts[::-1]))
         if report.crop:
             return (
                 f"Too slow for the whole image, so it runs on the middle {size_text(report.crop)}."

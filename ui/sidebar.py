@@ -143,13 +143,19 @@ class Sidebar(QFrame):
         frame.addWidget(scroller)
         self.setMinimumWidth(self.fontMetrics().horizontalAdvance("0") * 30)
         controller.setup_changed.connect(self._show_setup)
+        controller.source_changed.connect(self._show_setup)
         self._show_setup()
 
     def _show_setup(self) -> None:
         controller = self._controller
         definition, setup = controller.workspace.filter, controller.setup
+        levels = controller.source.levels if controller.source else (0, 255)
+        parameters = [
+            each.spanning(*levels) if isinstance(each, Real) and each.in_levels else each
+            for each in definition.parameters
+        ]
         self.parameters.show_settings(
-            definition.title, definition.summary, definition.parameters, setup.parameters
+            definition.title, definition.summary, parameters, setup.parameters
         )
         pane, variant = setup.selected, controller.variant(setup.selected)
         title = f"Pane {setup.panes.index(pane) + 1}: {pane.engine} {pane.variant}"

@@ -17,8 +17,8 @@ from kernelscope.results import document, result_of
 def _check_cuda_variants() -> dict[str, list[Report]]:
     reports = {}
     with Session() as session:
-        for name in catalogue.filters():
-            inputs = Inputs.of(open_inputs(name, (), MAX_PIXELS))
+        for name, definition in catalogue.filters().items():
+            inputs = Inputs.of(definition, open_inputs(name, (), MAX_PIXELS))
             cases = [Case.of(each, inputs, {}) for each in catalogue.ladder(name, "cuda")]
             reports[name] = finish(session, cases)
     return reports

@@ -8,7 +8,7 @@ import click
 
 from kernelscope.engines import catalogue
 from kernelscope.engines.knobs import ALL_KNOBS
-from kernelscope.engines.settings import Setting
+from kernelscope.engines.settings import Setting, Switch
 from kernelscope.files.reading import MAX_PIXELS
 
 as_json = click.option(
@@ -54,15 +54,18 @@ def _flag(setting: Setting, owners: list[str]) -> click.Option:
     detail = (
         f"{', '.join(owners)}; default: {setting.text(setting.default)}" if owners else "a knob"
     )
-    return click.Option(names, metavar="VALUE", help=f"{setting.help}  [{detail}]")
+    form: dict[str, Any] = (
+        {"is_flag": True, "default": None} if isinstance(setting, Switch) else {"metavar": "VALUE"}
+    )
+    return click.Option(names, help=f"{setting.help}  [{detail}]", **form)
 
 
 def setting_flags() -> list[click.Option]:
-    """One for each parameter and knob. The case that it reaches checks its value."""
+    """One for each parameter, option and knob. The case that it reaches checks its value."""
     settings: dict[str, tuple[Setting, list[str]]] = {}
     for definition in catalogue.filters().values():
-        for parameter in definition.parameters:
-            settings.setdefault(parameter.name, (parameter, []))[1].append(definition.name)
+        for setting in (*definition.parameters, *definition.options):
+            settings.setdefault(setting.name, (setting, []))[1].append(definition.name)
     for knob in ALL_KNOBS:
         settings.setdefault(knob.name, (knob, []))
     return [_flag(setting, owners) for setting, owners in settings.values()]

@@ -5,15 +5,18 @@ from dataclasses import asdict
 
 from rich.text import Text
 
-from kernelscope.bench import Outcome, races, run_race
+from kernelscope.bench import Mean, Outcome, means, races, run_race
 from kernelscope.cli.output import print_json, progress_bar, show, table
 from kernelscope.machine import describe_machine
 from kernelscope.measure.timing import duration_text
 from kernelscope.results import FORMAT
 
 
+def _target(required: float, met: bool) -> Text:
+    return Text(f"{required:g}× {'✓' if met else '✗'}", "green" if met else "red")
+
+
 def _row(outcome: Outcome) -> tuple[str | Text, ...]:
-    mark, colour = ("✓", "green") if outcome.met else ("✗", "red")
     return (
         outcome.filter,
         outcome.work,
@@ -21,8 +24,22 @@ def _row(outcome: Outcome) -> tuple[str | Text, ...]:
         duration_text(outcome.median_ms / 1000),
         duration_text(outcome.peer_ms / 1000),
         "wrong" if outcome.ratio is None else f"{outcome.ratio:.2f}×",
-        Text(f"{outcome.required:g}× {mark}", colour),
+        _target(outcome.required, outcome.met),
         f"{outcome.extra_mb:.1f} of {outcome.allowed_mb:.0f}",
+    )
+
+
+def _mean_row(mean: Mean) -> tuple[str | Text, ...]:
+    target = _target(mean.required, mean.ratio >= mean.required)
+    return (
+        mean.filter,
+        "geometric mean",
+        str(mean.threads),
+        "",
+        "",
+        f"{mean.ratio:.2f}×",
+        target,
+        "",
     )
 
 
@@ -37,13 +54,25 @@ def show_races(filter_names: Sequence[str], as_json: bool) -> None:
     machine = describe_machine()
     if as_json:
         print_json(
-            {"format": FORMAT, "machine": machine, "results": [asdict(each) for each in outcomes]}
+            {
+                "format": FORMAT,
+                "machine": machine,
+                "results": [asdict(each) for each in outcomes],
+                "means": [each._asdict() for each in means(outcomes)],
+            }
         )
         return
     if outcomes:
         show(Text(f"{machine['cpu']}, {machine['cores']} cores, {machine['vectors']}\n", "bold"))
         headings = "Filter", "Work", "Threads", "Ours", "Peer", "Ratio", "Required", "Extra MB"
-        show(table(headings, map(_row, outcomes), numeric=headings[2:]), "")
+        show(
+            table(
+                headings,
+                [*map(_row, outcomes), *map(_mean_row, means(outcomes))],
+                numeric=headings[2:],
+            ),
+            "",
+        )
     for name in filter_names:
         peers = dict.fromkeys(each.peer for each in outcomes if each.filter == name)
         show(f"{name}: the peer is {', '.join(peers)}." if peers else f"{name}: no library has it.")

@@ -78,7 +78,9 @@ def show_reports(reports: Sequence[Report], baseline: Report | None) -> None:
             report.is_right and not report.crop and report.reference and report.reference.share == 1
         )
         message = "" if plain and len(reports) > 1 else report.message
-        if details := "; ".join(filter(None, (message, wording.transfers_text(report)))):
+        if details := "; ".join(
+            filter(None, (wording.values_text(report), message, wording.transfers_text(report)))
+        ):
             show(f"{report.case.variant.engine} {report.case.variant.name}: {details}")
     if any(report.crop for report in reports):
         show("Slow cases ran on a crop, and ≈ marks an estimate for the whole. --full runs it all.")
@@ -123,7 +125,12 @@ def run_one(
     with Session(timeout=timeout) as session:
         images = open_inputs(filter_name, files, max_pixels)
         chosen = catalogue.find_variant(filter_name, engine, variant)
-        case = Case.of(chosen, Inputs.of(images), _given(values), full or output is not None)
+        case = Case.of(
+            chosen,
+            Inputs.of(catalogue.find_filter(filter_name), images),
+            _given(values),
+            full or output is not None,
+        )
         if output:
             check_target(output, case.filter.layout(*case.inputs.arrays).dtype)
             if output.exists() and any(map(output.samefile, files)):
@@ -173,7 +180,7 @@ def compare_ladder(
                 )
             named = catalogue.find_variant(filter_name, engine, name)
             chosen = chosen if named in chosen else [named, *chosen]
-        inputs = Inputs.of(images)
+        inputs = Inputs.of(catalogue.find_filter(filter_name), images)
         reports = finish(session, [Case.of(each, inputs, _given(values), full) for each in chosen])
     if named:
         base: Report | None = reports[chosen.index(named)]

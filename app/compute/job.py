@@ -156,7 +156,7 @@ class Job:
         )
 
     def _produced(self, run: Run, alone: bool) -> None:
-        self._update(has_picture=True)
+        self._update(has_picture=True, values=run.figures)
         self._note_input(run)
         if run.sample:
             self.seconds = run.sample.wall
@@ -189,7 +189,7 @@ class Job:
         verdict, values = answer
         self._repeat_differs &= verdict.right
         verdict = CHANGED_INPUT if self._changed_input else verdict
-        self._update(verdict=verdict, values=values, reference=self._reference)
+        self._update(verdict=verdict, values=values | self.report.values, reference=self._reference)
 
     def _rechecked(self, verdict: Verdict, _alone: bool) -> None:
         self._repeat_differs = False

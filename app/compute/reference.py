@@ -7,7 +7,7 @@ from kernelscope.compute import tasks
 from kernelscope.compute.shared import SharedArray
 from kernelscope.compute.steps import Rank, Step
 from kernelscope.engines.filter import Region
-from kernelscope.measure.checking import checked_share, plan_tiles
+from kernelscope.measure.checking import checked_share, tiles_for
 
 KEPT_BYTES = 256 * 2**20
 KEPT_COUNT = 24
@@ -17,9 +17,7 @@ class Reference:
     def __init__(self, case: Case, crop: Region | None) -> None:
         layout = case.filter.layout(*tasks.cropped(case.inputs, crop))
         self.expected = SharedArray(*layout)
-        self.tiles = plan_tiles(
-            layout.shape[: case.filter.spatial_axes], tasks.operations(case, crop)
-        )
+        self.tiles = tiles_for(case.filter, layout.shape, tasks.operations(case, crop))
         self.share = checked_share(self.tiles, layout.shape)
         self._fill = partial(
             tasks.fill_reference, case.filter.name, case.inputs, case.parameters, crop

@@ -38,6 +38,7 @@ class Run(NamedTuple):
     sample: Sample | None
     """None for a run that cannot stand as a measurement."""
     changed_input: bool
+    figures: dict[str, int | float]
     differs: bool = False
     """Whether a repeat's output is not the first run's."""
 
@@ -75,11 +76,12 @@ def _on_copies(
     key, originals = (case.inputs.token, repr(crop)), cropped(case.inputs, crop)
     copies = _kept.copies.pop(key, None) or [array.copy() for array in originals]
     _kept.copies.clear()
-    sample = act(bind(case.variant, copies, out, case.values))
+    figures: dict[str, int | float] = {}
+    sample = act(bind(case.variant, copies, out, {**case.values, "figures": figures}))
     unchanged = all(map(checking.same_bits, copies, originals))
     if unchanged:
         _kept.copies[key] = copies
-    return Run(sample, not unchanged)
+    return Run(sample, not unchanged, figures)
 
 
 def _probe(case: Case, side: int) -> tuple[float, bool]:

@@ -1,4 +1,4 @@
-"""The sample photographs. `assets/CREDITS.md` says whose they are."""
+"""The sample images. `assets/CREDITS.md` says whose the photographs are."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelscope import assets
+from kernelscope.engines import catalogue
+from kernelscope.engines.filter import Generated
 from kernelscope.engines.image import Image
 from kernelscope.files.reading import read_image
 
@@ -20,7 +22,7 @@ class Sample(NamedTuple):
     """The standard deviation of the Gaussian noise that is added, in levels."""
 
 
-SAMPLES = {
+PHOTOGRAPHS = {
     "noisy-camera": Sample("Cameraman, noisy", "camera.png", noise=16),
     "noisy-cat": Sample("Cat, noisy", "chelsea.png", noise=16),
     "noisy-rocket": Sample("Rocket, noisy", "rocket.jpg", noise=16),
@@ -29,8 +31,21 @@ SAMPLES = {
 }
 
 
+def _generated() -> dict[str, Generated]:
+    return {each.name: each for owner in catalogue.filters().values() for each in owner.generated}
+
+
+def sample_titles() -> dict[str, str]:
+    """The photographs, then the images that filters generate."""
+    return {name: each.title for name, each in PHOTOGRAPHS.items()} | {
+        name: each.title for name, each in _generated().items()
+    }
+
+
 def load_sample(name: str) -> Image:
-    sample = SAMPLES[name]
+    if name not in PHOTOGRAPHS:
+        return Image.from_array(_generated()[name].make(), name=_generated()[name].title)
+    sample = PHOTOGRAPHS[name]
     image = read_image(ASSETS / "samples" / sample.file)
     noise = np.random.default_rng(0).normal(0, sample.noise, image.pixels.shape)
     pixels = np.clip(np.rint(image.pixels + noise), 0, 255).astype(np.uint8)

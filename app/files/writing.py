@@ -21,12 +21,13 @@ _PILLOW: dict[str, dict[str, Any]] = {
     ".ppm": {"format": "PPM"},
     ".pnm": {"format": "PPM"},
 }
+_LARGEST_PNG_SAMPLE = 65535
 _EXTENSIONS = (".png", ".tif", ".tiff", ".npy", *_PILLOW)
 
 
 def formats_for(dtype: np.dtype[Any]) -> tuple[str, ...]:
     """The extensions that can hold such samples, the most usual first."""
-    return _EXTENSIONS if dtype == np.uint8 else _EXTENSIONS[dtype != np.uint16 : 4]
+    return _EXTENSIONS if dtype == np.uint8 else _EXTENSIONS[dtype.kind not in "ui" : 4]
 
 
 def check_target(path: Path, dtype: np.dtype[Any]) -> None:
@@ -64,6 +65,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write_image(path: Path, pixels: Array) -> None:
     check_target(path, pixels.dtype)
     extension = path.suffix.lower()
+    if extension == ".png" and pixels.dtype.kind == "i":
+        if pixels.min() < 0 or pixels.max() > _LARGEST_PNG_SAMPLE:
+            span = f"{pixels.min():,} to {pixels.max():,}"
+            raise InputError(f"{path.name} cannot hold values from {span}: use .tif or .npy")
+        pixels = pixels.astype(np.uint16)
     with replacing(path) as file:
         if extension == ".npy":
             np.save(file, pixels)

@@ -45,6 +45,14 @@ def plan_tiles(shape: Sequence[int], operations: float) -> list[Region]:
     ]
 
 
+def tiles_for(definition: Filter, shape: Sequence[int], operations: float) -> list[Region]:
+    """The parts of an output of this shape that are checked."""
+    spatial = shape[: definition.spatial_axes]
+    if definition.by_tiles:
+        return plan_tiles(spatial, operations)
+    return [tuple(slice(0, size) for size in spatial)]
+
+
 def checked_share(tiles: Sequence[Region], shape: Sequence[int]) -> float:
     return sum(math.prod(extent(tile)) for tile in tiles) / math.prod(shape[: len(tiles[0])])
 

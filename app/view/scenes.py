@@ -1,8 +1,9 @@
 """What one pane draws: its output, its difference from another, or the two side by side."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,7 @@ class Counterpart(NamedTuple):
     crop: Region | None
     tiles: Sequence[Region] | None = None
     """Where `array` is known, if not everywhere."""
+    mismatches: Callable[[Array, Array], Array] | None = None
 
 
 class Worst(NamedTuple):
@@ -64,14 +66,15 @@ class Worst(NamedTuple):
 
 def counterpart(report: Report, against: Against, baseline: Report | None) -> Counterpart | None:
     """None until it has been worked out."""
+    mismatches = report.case.filter.mismatches
     if against == Against.BASELINE:
         if baseline is None or baseline.output is None or not baseline.has_picture:
             return None
-        return Counterpart(against, baseline.output, baseline.crop)
+        return Counterpart(against, baseline.output, baseline.crop, None, mismatches)
     if (reference := report.reference) is None:
         return None
     tiles = None if reference.share == 1 else reference.tiles
-    return Counterpart(against, reference.expected.array, report.crop, tiles)
+    return Counterpart(against, reference.expected.array, report.crop, tiles, mismatches)
 
 
 def _hide_unchecked(array: Array, other: Counterpart, filler: int) -> Array:
@@ -84,6 +87,8 @@ def _hide_unchecked(array: Array, other: Counterpart, filler: int) -> Array:
 
 
 def _errors(output: Array, other: Counterpart) -> Array:
+    if other.mismatches:
+        return other.mismatches(output, other.array).astype(np.float32)
     return _hide_unchecked(pixel_errors(output, other.array), other, 0)
 
 
@@ -104,7 +109,9 @@ def _difference(output: Array, other: Counterpart) -> Scene:
     scale = (finite or 1) if errors.dtype.kind == "f" else max(finite, LEAST_FULL_SCALE)
     heat = _hide_unchecked(_HEAT[to_bytes(errors, Levels(0, scale))], other, UNCHECKED_GREY)
     caption = f"Same as the {other.name}"
-    if largest:
+    if largest and other.mismatches:
+        caption = f"{np.count_nonzero(errors):,} pixels disagree with the {other.name}"
+    elif largest:
         caption = f"Up to {amount_text(largest, output)} from the {other.name}"
     if other.tiles is not None:
         caption += "; grey is unchecked"
@@ -134,12 +141,13 @@ def compose(
         return Scene()
     if mode == Mode.DIFFERENCE and other and other.crop == report.crop:
         return _difference(output, other)
-    own = Picture.of(to_bytes(output, levels), output, report.crop)
+    as_bytes = report.case.filter.colours or partial(to_bytes, levels=levels)
+    own = Picture.of(as_bytes(output), output, report.crop)
     if mode == Mode.OUTPUT:
         return Scene(own)
     if other is None:
         return Scene(own, caption=f"Output only: the {against} is not ready")
     if mode == Mode.DIFFERENCE:
         return Scene(own, caption="Output only: the baseline ran on another part")
-    shown = _hide_unchecked(to_bytes(other.array, levels), other, UNCHECKED_GREY)
+    shown = _hide_unchecked(as_bytes(other.array), other, UNCHECKED_GREY)
     return Scene(own, Picture.of(shown, other.array, other.crop), f"◂ output     {other.name} ▸")

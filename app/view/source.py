@@ -28,7 +28,7 @@ class Source:
         shown = images[0].first_page()
         used = images if len(images) in definition.input_counts else images[:1]
         try:
-            inputs, refusal = Inputs.of(definition.accept(used)), ""
+            inputs, refusal = Inputs.of(definition, definition.accept(used)), ""
         except InputError as error:
             inputs, refusal = None, str(error)
         notes = list(inputs.notes if inputs else shown.notes)

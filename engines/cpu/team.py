@@ -23,6 +23,13 @@ from kernelscope.engines.cpu.jit import compile_cached, step
 from kernelscope.engines.errors import KernelError
 from kernelscope.engines.image import Array
 
+BAND_PIXELS = 1 << 19
+"""For a kernel that does little to each pixel: long beside dealing it, yet quick to stop."""
+
+
+def band_of(pixels_per_line: int) -> int:
+    return max(1, BAND_PIXELS // pixels_per_line)
+
 
 @dataclass(frozen=True)
 class Team:

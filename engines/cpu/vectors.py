@@ -186,6 +186,29 @@ def reinterpret(_typing: Any, vector: Any, dtype: Any) -> Any:
     return result(vector, dtype), generate
 
 
+def _compared(builder: Any, vector: Vector, comparison: str, left: Any, right: Any) -> Any:
+    if _is_float(vector):
+        return builder.fcmp_ordered(comparison, left, right)
+    compare = builder.icmp_signed if vector.element.signed else builder.icmp_unsigned
+    return compare(comparison, left, right)
+
+
+@intrinsic
+def bits_within(_typing: Any, vector: Any, low: Any, high: Any) -> Any:
+    """A `uint64` whose bit n says whether low ≤ lane n ≤ high."""
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        least = _broadcast(context, builder, values[1], low, vector)
+        greatest = _broadcast(context, builder, values[2], high, vector)
+        lanes = builder.and_(
+            _compared(builder, vector, ">=", values[0], least),
+            _compared(builder, vector, "<=", values[0], greatest),
+        )
+        return builder.zext(builder.bitcast(lanes, ir.IntType(vector.lanes)), ir.IntType(64))
+
+    return types.uint64(vector, low, high), generate
+
+
 def _selector(comparison: str, first: Any, second: Any) -> Any:
     vector = _common_vector(first, second)
     if vector is None:
@@ -193,12 +216,7 @@ def _selector(comparison: str, first: Any, second: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         left, right = _operands(context, builder, signature, values)
-        if _is_float(vector):
-            chosen = builder.fcmp_ordered(comparison, left, right)
-        else:
-            compare = builder.icmp_signed if vector.element.signed else builder.icmp_unsigned
-            chosen = compare(comparison, left, right)
-        return builder.select(chosen, left, right)
+        return builder.select(_compared(builder, vector, comparison, left, right), left, right)
 
     return vector(first, second), generate
 

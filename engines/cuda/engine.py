@@ -44,7 +44,7 @@ def compile_for(
     values: Mapping[str, Any],
 ) -> dict[tuple[str, str], bytes]:
     """The cubin of every kernel that a variant launches, by kernel name and compute capability."""
-    launches = trace_launches(host_function(implementation, values), arrays)
+    launches = trace_launches(host_function(implementation, {"figures": {}, **values}), arrays)
     return {
         (kernel.__name__, target): adapter.build_cubin(kernel, arguments, target)
         for kernel, arguments in launches.items()

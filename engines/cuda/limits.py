@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 WARP_SIZE = 32
+ALL_LANES = 0xFFFFFFFF
 MAX_THREADS_PER_BLOCK = 1024
 MAX_BLOCK_DEPTH = 64
 MAX_GRID = (2**31 - 1, 65535, 65535)

@@ -11,7 +11,8 @@ from kernelscope.engines import catalogue
 from kernelscope.engines.image import Image
 from support import is_alive, picture
 
-SMALL = Inputs.of([Image(picture((96, 96)))])
+NLM = catalogue.find_filter("nlm")
+SMALL = Inputs.of(NLM, [Image(picture((96, 96)))])
 
 
 def case(engine, variant, inputs=SMALL, full=False, **values):
@@ -21,7 +22,7 @@ def case(engine, variant, inputs=SMALL, full=False, **values):
 def endless(rows, cols):
     """Minutes of work, which can stop after each row."""
     return case(
-        "serial", "per-pixel-fft", Inputs.of([Image(np.zeros((rows, cols), np.uint8))]), True
+        "serial", "per-pixel-fft", Inputs.of(NLM, [Image(np.zeros((rows, cols), np.uint8))]), True
     )
 
 
@@ -110,7 +111,7 @@ def test_the_timeout_fails_one_case_and_spares_the_rest():
 
 
 def test_full_runs_hold_up_no_other_picture_verdict_or_timing(session):
-    large = Inputs.of([Image(np.zeros((3000, 3000), np.uint8))])
+    large = Inputs.of(NLM, [Image(np.zeros((3000, 3000), np.uint8))])
     slow = [endless(50_000, 16)]
     start(session, slow[0])
     for block in "8x8", "16x16", "32x4":

@@ -13,7 +13,8 @@ from kernelscope.engines.cuda import adapter
 from kernelscope.engines.cuda.engine import compile_for
 from kernelscope.engines.cuda.limits import REGISTERS_FOR_ANY_BLOCK
 from kernelscope.engines.image import SAMPLE_TYPES, Image
-from kernelscope.files.samples import SAMPLES
+from kernelscope.engines.knobs import ALL_KNOBS
+from kernelscope.files.samples import sample_titles
 from support import picture, verdict_on
 
 VARIANTS = catalogue.all_variants()
@@ -30,9 +31,9 @@ def label(variant):
 
 
 def cheap_parameters(variant):
-    """Each parameter a fifth of the way along its slider."""
+    """Each parameter a fifth of the way along its slider, unless it is auto or off."""
     parameters = catalogue.find_filter(variant.filter).parameters
-    return {each.keyword: each.stops[len(each.stops) // 5] for each in parameters}
+    return {each.keyword: each.default and each.stops[len(each.stops) // 5] for each in parameters}
 
 
 def verdict_of(variant, image, parameters, knobs=None):
@@ -50,7 +51,11 @@ def verdict_of(variant, image, parameters, knobs=None):
 @pytest.mark.parametrize(("variant", "dtype"), TYPED)
 def test_a_variant_is_right_unless_it_is_a_pitfall(variant, dtype):
     for shape in (37, 45, 3), (21, 70), (1, 1, 3), (1, 19, 3), (19, 1):
-        verdict = verdict_of(variant, picture(shape, dtype), cheap_parameters(variant))
+        # A pitfall's own options are at their least, where it is surest to go wrong.
+        options = {
+            k.keyword: k.stops[0] for k in variant.knobs if k not in ALL_KNOBS and variant.pitfall
+        }
+        verdict = verdict_of(variant, picture(shape, dtype), cheap_parameters(variant), options)
         if not variant.pitfall:
             assert verdict.right, (shape, verdict.message)
         elif min(shape[:2]) > 1:
@@ -97,6 +102,7 @@ def test_nvidias_compiler_builds_every_cuda_variant(variant, dtype):
     definition = catalogue.find_filter(variant.filter)
     inputs = [each.pixels for each in definition.accept([Image(picture((8, 8, 3), dtype))])]
     values = {each.keyword: each.default for each in (*definition.parameters, *variant.knobs)}
+    values = definition.settled(inputs, values)
     arrays = [*inputs, np.empty(*definition.layout(*inputs))]
     targets = ["6.1", "8.6", "9.0"]
     cubins = compile_for(targets, catalogue.implementation(variant), arrays, values)
@@ -110,7 +116,7 @@ def test_nvidias_compiler_builds_every_cuda_variant(variant, dtype):
 
 @pytest.mark.parametrize("definition", catalogue.filters().values(), ids=lambda each: each.name)
 def test_a_filter_is_complete(definition):
-    assert definition.sample in SAMPLES
+    assert definition.sample in sample_titles()
     assert catalogue.find_variant(definition.name, "serial", definition.baseline)
     assert {each.engine for each in TUNED if each.filter == definition.name} == {
         "serial",

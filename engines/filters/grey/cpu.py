@@ -6,20 +6,14 @@ import numpy as np
 
 from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cpu.jit import kernel, step
-from kernelscope.engines.cpu.team import Team
+from kernelscope.engines.cpu.opencv import opencv_on
+from kernelscope.engines.cpu.team import Team, band_of
 from kernelscope.engines.cpu.vectors import Vector, every, load, paired, reinterpret, store
 from kernelscope.engines.image import Array
 from kernelscope.engines.knobs import CPU_ENGINES
 
-BAND_PIXELS = 1 << 19
-"""About a tenth of a millisecond of tuned work: long beside the cost of dealing it."""
-
 PIXELS = 32
 RGB_LANES = 3 * PIXELS
-
-
-def _band(pixels_per_line: int) -> int:
-    return max(1, BAND_PIXELS // pixels_per_line)
 
 
 @kernel
@@ -33,7 +27,7 @@ def _by_columns(start: int, stop: int, image: Array, out: Array) -> None:
 @variant("grey", engine=CPU_ENGINES, name="column-major")
 def column_major(image: Array, out: Array, team: Team) -> None:
     """Walks down each column, so every pixel is on another cache line than the last."""
-    team.deal(_by_columns, out.shape[1], image, out, band=_band(out.shape[0]))
+    team.deal(_by_columns, out.shape[1], image, out, band=band_of(out.shape[0]))
 
 
 @kernel
@@ -56,21 +50,15 @@ def _weigh_planes(start: int, stop: int, planes: Array, out: Array) -> None:
 def float_planar(image: Array, out: Array, team: Team) -> None:
     """Walks along rows, but splits the image into three planes and weighs them in float64."""
     planes = np.empty((3, *out.shape), image.dtype)
-    team.deal(_split_planes, len(out), image, planes, band=_band(out.shape[1]))
-    team.deal(_weigh_planes, len(out), planes, out, band=_band(out.shape[1]))
+    team.deal(_split_planes, len(out), image, planes, band=band_of(out.shape[1]))
+    team.deal(_weigh_planes, len(out), planes, out, band=band_of(out.shape[1]))
 
 
 @variant("grey", engine=CPU_ENGINES)
 def library(image: Array, out: Array, threads: int) -> None:
     """OpenCV's `transform` with the same weights. It rounds where the definition truncates."""
-    import cv2
-
-    usual = cv2.getNumThreads()
-    cv2.setNumThreads(threads)
-    try:
+    with opencv_on(threads) as cv2:
         cv2.transform(image, np.array([[0.3, 0.59, 0.11]]), dst=out)
-    finally:
-        cv2.setNumThreads(usual)
 
 
 @step
@@ -116,4 +104,4 @@ def _float_rows(start: int, stop: int, image: Array, out: Array) -> None:
 def tuned(image: Array, out: Array, team: Team) -> None:
     """One pass, 32 pixels at a time, in the narrowest integers that hold the sum."""
     rows = _float_rows if out.dtype.kind == "f" else _integer_rows
-    team.deal(rows, len(out), image, out, band=_band(out.shape[1]))
+    team.deal(rows, len(out), image, out, band=band_of(out.shape[1]))

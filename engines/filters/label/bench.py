@@ -1,0 +1,31 @@
+"""`label` against OpenCV, on masks, so that OpenCV has no threshold to pay for."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from kernelscope.engines.benchmark import Benchmark
+from kernelscope.engines.filters.label import patterns
+from kernelscope.engines.image import Array
+
+
+def _benchmark(title: str, make: Callable[[], Array]) -> Benchmark:
+    return Benchmark(
+        title=title,
+        inputs=lambda _sample: ((make() > 127) * np.uint8(255),),
+        parameters={"threshold": 0},
+        peer_name="cv2.connectedComponents",
+        peer=lambda image, out: cv2.connectedComponents(image, out),
+        required=1.5,
+        required_mean=2.5,
+        memory_factor=4,
+    )
+
+
+BENCHMARKS = (
+    _benchmark("581×429 blobs", lambda: patterns.blobs(429, 581, 28)),
+    _benchmark("4860×3240 blobs", lambda: patterns.blobs(3240, 4860, 120)),
+    _benchmark("4860×3240 texture", lambda: patterns.blobs(3240, 4860, 5)),
+    _benchmark("2048×2048 noise", lambda: patterns.noise(2048, 2048)),
+)
