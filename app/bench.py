@@ -17,7 +17,7 @@ from kernelscope import library
 from kernelscope.engines import catalogue
 from kernelscope.engines.benchmark import Benchmark
 from kernelscope.engines.filter import Filter, Verdict
-from kernelscope.engines.image import Array
+from kernelscope.engines.image import Array, Image
 from kernelscope.engines.knobs import CORES
 from kernelscope.files.samples import load_sample
 from kernelscope.measure.checking import judge, tiles_for
@@ -117,7 +117,11 @@ def _verdict(race: Race, inputs: Sequence[Array], out: Array) -> Verdict:
     definition = race.filter
     parameters = {each.keyword: each.default for each in definition.parameters}
     parameters |= race.benchmark.parameters
-    tiles = tiles_for(definition, out.shape, definition.work(*inputs, **parameters).operations)
+    tiles = tiles_for(
+        definition,
+        out.shape[: len(Image.from_array(inputs[0]).spatial_shape)],
+        definition.work(*inputs, **parameters).operations,
+    )
     reference, expected = definition.reference(*inputs, **parameters), np.empty_like(out)
     for tile in tiles:
         expected[tile] = reference(tile)

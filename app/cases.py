@@ -24,6 +24,8 @@ class Inputs:
 
     shared: tuple[SharedArray, ...] = field(compare=False)
     notes: tuple[str, ...] = field(compare=False)
+    spatial_shape: tuple[int, ...] = field(compare=False)
+    """The axes that a crop may cut: rows and columns, after the pages of a stack."""
     automatic: Values = field(compare=False)
     """What the filter chooses for these images, where a parameter is left at "auto"."""
     token: str = field(default_factory=secrets.token_hex)
@@ -37,8 +39,13 @@ class Inputs:
         return cls(
             tuple(SharedArray.copy_of(image.pixels) for image in accepted),
             tuple(notes),
+            accepted[0].spatial_shape,
             tuple(automatic.items()),
         )
+
+    @property
+    def is_stack(self) -> bool:
+        return len(self.spatial_shape) == 3
 
     @property
     def arrays(self) -> list[Array]:
@@ -74,7 +81,7 @@ class Case:
 
     @property
     def spatial_shape(self) -> tuple[int, ...]:
-        return self.inputs.arrays[0].shape[: self.filter.spatial_axes]
+        return self.inputs.spatial_shape
 
 
 def _parse(settings: Sequence[Setting], given: Mapping[str, object]) -> dict[str, Value]:

@@ -49,6 +49,6 @@ def bind(
         from kernelscope.engines.cuda.engine import COPY, bind_cuda
 
         return bind_cuda(COPY if is_copy else implementation, inputs, out, values)
-    from kernelscope.engines.cpu import engine as cpu
+    import kernelscope.engines.cpu.engine as cpu
 
     return cpu.CpuBinding(cpu.COPY if is_copy else implementation, inputs, out, values)

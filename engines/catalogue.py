@@ -62,10 +62,11 @@ def all_variants() -> list[Variant]:
 
 
 def find_variant(filter_name: str, engine: str, name: str) -> Variant:
-    known = {each.name: each for each in ladder(filter_name, engine)}
+    _load_kernels(filter_name, engine)
+    known = _ladders.get((filter_name, engine), {})
     if name not in known:
         raise unknown_name(f"{engine} variant of {filter_name}", name, known)
-    return known[name]
+    return known[name][0]
 
 
 def implementation(of: Variant) -> Implementation:
@@ -80,6 +81,7 @@ def variant(
     name: str | None = None,
     knobs: Sequence[Setting] = (),
     pitfall: bool = False,
+    operations: Callable[..., float] | None = None,
 ) -> Callable[[Function], Function]:
     """Register a function as a variant, on one engine or several.
 
@@ -101,7 +103,7 @@ def variant(
                 raise InputError(f"{filter_name} has its own '{label}': choose another name")
             own_knobs, keywords = _read_signature(source, label, definition, each, knobs)
             described = Variant(filter_name, each, label, idea, own_knobs, pitfall, built_in)
-            entry = described, Implementation(function, keywords)
+            entry = described, Implementation(function, keywords, operations)
             _ladders.setdefault((filter_name, each), {})[label] = entry
         return function
 

@@ -72,8 +72,6 @@ class Filter:
     """(*inputs, **parameters): values for those left at "auto". It is never part of a timing."""
     layout: Callable[..., Layout] = like_first_input
     """(*inputs): the output's shape and type."""
-    spatial_axes: int = 2
-    """How many leading axes of the inputs a crop may cut."""
     unchanged: Callable[..., bool] | None = None
     """(*inputs): whether the definition returns this input as it is, so that a copy serves."""
 
@@ -87,6 +85,8 @@ class Filter:
     """(*inputs, **parameters)"""
     values: Callable[[Array], dict[str, int | float]] | None = None
     """(output): figures that sum it up, such as a count of components."""
+    rescales: bool = False
+    """The output is on another scale than the input, and is shown with levels of its own."""
     colours: Callable[[Array], Array] | None = None
     """(output): 8-bit RGB, for an output that is not itself a picture."""
     mismatches: Callable[[Array, Array], Array] | None = None

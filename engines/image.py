@@ -58,6 +58,10 @@ class Image:
     def is_colour(self) -> bool:
         return self.pixels.ndim == 3 + self.is_stack
 
+    @property
+    def spatial_shape(self) -> tuple[int, ...]:
+        return self.pixels.shape[: 2 + self.is_stack]
+
     def first_page(self) -> Self:
         """This image, or the first page of a stack with a note that says so."""
         if not self.is_stack:

@@ -44,6 +44,8 @@ BLOCK = Block(
         *((1024, 1), (32, 32)),
     ),
 )
+LINE_BLOCK = BLOCK.starting_at((256, 1))
+"""For a 1-D kernel."""
 GRID = Integer(
     name="grid",
     help="CUDA blocks launched, for a kernel that strides over its input.",

@@ -21,11 +21,11 @@ def sample_errors(output: Array, expected: Array) -> Array:
 def pixel_errors(output: Array, expected: Array) -> Array:
     """The largest error among each pixel's channels."""
     errors: Array = sample_errors(output, expected)
-    if errors.ndim == 2:
+    if errors.ndim == 2 or errors.shape[-1] != 3:
         return errors
-    # max(axis=2) over three channels is many times slower.
+    # max(axis=-1) over three channels is many times slower.
     worst: Array = errors[..., 0].copy()
-    for channel in range(1, errors.shape[2]):
+    for channel in range(1, 3):
         np.maximum(worst, errors[..., channel], out=worst)
     return worst
 

@@ -28,3 +28,5 @@ class Implementation(NamedTuple):
     keywords: tuple[str, ...]
     """The parameters and knobs that it names, in its own order.
     It may also name `figures`, a dict for what it has to report, and on the CPU `team`."""
+    operations: Callable[..., float] | None = None
+    """(*inputs): how its work grows, where that is faster than the filter's least."""

@@ -30,7 +30,7 @@ def expected(filter_name, *inputs, **parameters):
     arrays = [each.pixels for each in definition.accept([Image.from_array(a) for a in inputs])]
     parameters = {each.keyword: each.default for each in definition.parameters} | parameters
     parameters = definition.settled(arrays, parameters)
-    shape = definition.layout(*arrays).shape[: definition.spatial_axes]
+    shape = definition.layout(*arrays).shape
     return definition.reference(*arrays, **parameters)(tuple(slice(0, size) for size in shape))
 
 

@@ -13,6 +13,7 @@ from kernelscope.compute.report import Report
 from kernelscope.ui.controller import Controller
 from kernelscope.ui.panes import HEADER_HEIGHT, Card, InputCard, PaneCard
 from kernelscope.ui.viewport import Viewport
+from kernelscope.view.pictures import Picture
 from kernelscope.view.scenes import (
     Against,
     Counterpart,
@@ -56,6 +57,7 @@ class Board(QWidget):
         self._grid.setSpacing(GAP)
         self._grid.setSizeConstraint(QLayout.SizeConstraint.SetNoConstraint)
         self.setMinimumSize(2 * LEAST_CARD_WIDTH, 300)
+        self.input.slice.valueChanged.connect(self._turn_page)
         controller.source_changed.connect(self._show_source)
         controller.setup_changed.connect(self._show_setup)
         controller.reports_changed.connect(self._show_reports)
@@ -104,14 +106,28 @@ class Board(QWidget):
             rows, cols = source.picture.values.shape[:2]
             self.viewport.show_input(QSize(cols, rows))
             self.input.show_source(source)
-            for pane, card in self.cards.items():
-                card.view.backdrop = source.picture
+            self._controller.errands.drop(self.input)
+            self._show_input(source.picture)
+            for pane in self.cards:
                 self._clear(pane)
             self._arrange()
 
+    def _show_input(self, picture: Picture) -> None:
+        self.input.show_page(picture)
+        for card in self.cards.values():
+            card.view.backdrop = picture
+            card.view.update()
+
+    def _turn_page(self, page: int) -> None:
+        if source := self._controller.source:
+            self._controller.errands.run(
+                self.input, partial(source.picture_of, page), self._show_input
+            )
+            self._show_reports()
+
     def _add_card(self, pane: Pane) -> PaneCard:
         card, controller = PaneCard(pane, self.viewport, self.pane_menu), self._controller
-        card.view.backdrop = controller.source.picture if controller.source else None
+        card.view.backdrop = self.input.view.scene.picture
         card.variant_chosen.connect(partial(controller.set_variant, pane))
         card.picked.connect(partial(controller.select, pane))
         card.full_asked.connect(partial(controller.run_in_full, pane))
@@ -168,17 +184,18 @@ class Board(QWidget):
         is_ready = report.has_picture or bool(report.emulated and report.progress)
         if drawn := report if is_ready else self._controller.overtaken(pane):
             other = self.counterpart(drawn)
-            key = scene_key(drawn, self.mode, other)
+            page = self.input.slice.value()
+            key = scene_key(drawn, self.mode, other), page
             if self._asked.get(pane) != key:
                 self._asked[pane] = key
-                work = partial(compose, drawn, source.levels, self.mode, self.against, other)
+                work = partial(compose, drawn, source.levels, page, self.mode, self.against, other)
                 self._controller.errands.run(
                     pane, work, partial(self._take_scene, pane, drawn.case)
                 )
         self._mark_if_outdated(pane)
 
     def _take_scene(self, pane: Pane, case: Case, scene: Scene) -> None:
-        if scene.picture:  # An emulation may not have finished its first row.
+        if scene.picture or scene.caption:  # An emulation may not have finished its first row.
             self._drawn[pane] = case
             self.cards[pane].show_scene(scene)
             self._mark_if_outdated(pane)

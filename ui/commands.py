@@ -233,6 +233,8 @@ class Commands(QObject):
                 self._banner.tell(f"No pixel of the selected pane differs from the {against}.")
                 return
             self._banner.hide()
+            if worst.page is not None:
+                self._board.input.slice.setValue(worst.page)
             self._board.viewport.close_up(worst.row, worst.col)
             amount = "differs" if other.mismatches else amount_text(worst.amount, output)
             self.found.emit(

@@ -92,7 +92,7 @@ class Documents(QObject):
         report, source = controller.report(controller.setup.selected), controller.source
         if source is None or report is None or report.output is None or not report.has_picture:
             return
-        output, variant = report.output, report.case.variant
+        output, variant, is_stack = report.output, report.case.variant, report.case.inputs.is_stack
         part = (
             f" (only the middle {size_text(report.crop)}, which is all that ran)"
             if report.crop
@@ -100,7 +100,7 @@ class Documents(QObject):
         )
         extensions = {
             f"{_FORMAT_NAMES[each]} (*{each})": each
-            for each in formats_for(output.dtype)
+            for each in formats_for(output.dtype, is_stack)
             if each in _FORMAT_NAMES
         }
         stem = f"{Path(source.images[0].name).stem}-{variant.filter}-{variant.name}"
@@ -113,7 +113,7 @@ class Documents(QObject):
         dialog.filterSelected.connect(lambda name: dialog.setDefaultSuffix(extensions[name]))
 
         def save(name: str) -> None:
-            work = partial(write_image, Path(name), output)
+            work = partial(write_image, Path(name), output, is_stack)
             controller.errands.run(
                 ("saving", name), work, lambda _: self.told.emit(f"Saved {name}{part}")
             )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QElapsedTimer, Qt, QTimer, Signal
+from PySide6.QtCore import QElapsedTimer, QSignalBlocker, Qt, QTimer, Signal
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import (
     QComboBox,
@@ -11,6 +11,7 @@ from PySide6.QtWidgets import (
     QMenu,
     QProgressBar,
     QSizePolicy,
+    QSlider,
     QToolButton,
     QVBoxLayout,
     QWidget,
@@ -25,6 +26,7 @@ from kernelscope.results import status_of
 from kernelscope.ui.picture_view import PictureView
 from kernelscope.ui.viewport import Viewport
 from kernelscope.ui.widgets import ClippedLabel, label, restyle, sentence, tip
+from kernelscope.view.pictures import Picture
 from kernelscope.view.scenes import Scene
 from kernelscope.view.source import Source
 from kernelscope.view.workspace import Pane
@@ -77,13 +79,27 @@ class InputCard(Card):
         self.header.addWidget(self.name, 1)
         self.headline.addWidget(self.summary)
         self.view.setAccessibleName("Input picture")
+        self.slice = QSlider(Qt.Orientation.Horizontal)
+        self.slice.setAccessibleName("Slice")
+        self.slice.setToolTip("The slice that every pane shows")
+        self.slice.hide()
+        self.header.addWidget(self.slice, 2)
+        self.header.addSpacing(6)
 
     def show_source(self, source: Source) -> None:
         self.name.show_text(source.images[0].name)
         self.summary.show_text(source.images[0].describe())
         hint = "A sample. Drop or paste your own image anywhere." if source.is_sample else ""
         self.detail.show_text(" ".join(source.notes) or hint)
-        self.view.show_scene(Scene(source.picture))
+        self.slice.setVisible(len(source.pages) > 1)
+        with QSignalBlocker(self.slice):
+            self.slice.setMaximum(len(source.pages) - 1)
+            self.slice.setValue(len(source.pages) // 2)
+
+    def show_page(self, picture: Picture) -> None:
+        if self.slice.maximum():
+            self.name.show_text(f"slice {self.slice.value()}")
+        self.view.show_scene(Scene(picture))
 
     def show_opening(self, opening: bool) -> None:
         self.show_progress(opening)

@@ -14,7 +14,7 @@ from kernelscope.compute.tasks import QUICK_SECONDS, Estimate, Run
 from kernelscope.engines.binding import Sample
 from kernelscope.engines.filter import Verdict
 from kernelscope.measure import timing
-from kernelscope.measure.cropping import WHOLE_EMULATED_SECONDS, WHOLE_SECONDS, choose_crop
+from kernelscope.measure.cropping import WHOLE_EMULATED_SECONDS, WHOLE_SECONDS
 
 PICTURE_SECONDS = 2.0
 """A picture that takes longer waits until the other cases have their verdicts."""
@@ -137,21 +137,14 @@ class Job:
         return Step(rank, order, "Timing", task, partial(self._sampled, loops), self.case.variant)
 
     def _estimated(self, estimate: Estimate, _alone: bool) -> None:
-        case = self.case
-        crop = (
-            None
-            if case.full
-            else choose_crop(case.spatial_shape, estimate.seconds, estimate.emulated)
-        )
-        scale = tasks.operations(case, None) / tasks.operations(case, crop)
-        self.seconds = estimate.seconds / scale
+        case, crop, self.seconds = self.case, estimate.crop, estimate.seconds
         self._out = SharedArray(*case.filter.layout(*tasks.cropped(case.inputs, crop)))
         self._reference = self._references.get(case, crop)
         self._update(
             emulated=estimate.emulated,
             compile_seconds=estimate.compile_seconds,
             crop=crop,
-            scale=scale,
+            scale=estimate.scale,
             output=self._out.array,
         )
 

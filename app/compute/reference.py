@@ -15,9 +15,15 @@ KEPT_COUNT = 24
 
 class Reference:
     def __init__(self, case: Case, crop: Region | None) -> None:
-        layout = case.filter.layout(*tasks.cropped(case.inputs, crop))
+        inputs = tasks.cropped(case.inputs, crop)
+        layout, work = (
+            case.filter.layout(*inputs),
+            case.filter.work(*inputs, **dict(case.parameters)),
+        )
         self.expected = SharedArray(*layout)
-        self.tiles = tiles_for(case.filter, layout.shape, tasks.operations(case, crop))
+        self.tiles = tiles_for(
+            case.filter, layout.shape[: len(case.spatial_shape)], work.operations
+        )
         self.share = checked_share(self.tiles, layout.shape)
         self._fill = partial(
             tasks.fill_reference, case.filter.name, case.inputs, case.parameters, crop

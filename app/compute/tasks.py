@@ -15,7 +15,7 @@ from kernelscope.engines.binding import Binding, Sample, bind
 from kernelscope.engines.filter import Region, Verdict
 from kernelscope.engines.image import Array
 from kernelscope.measure import checking
-from kernelscope.measure.cropping import centred, extent
+from kernelscope.measure.cropping import centred, choose_crop, extent
 
 QUICK_SECONDS = 0.3
 """A case this short needs no closer estimate, and its picture goes ahead of all other work."""
@@ -29,7 +29,10 @@ OUR_FIRST_PROBE, USERS_FIRST_PROBE = 4, 64
 
 class Estimate(NamedTuple):
     seconds: float
-    """For the whole input."""
+    """For the crop, or for the whole input where there is none."""
+    crop: Region | None
+    scale: float
+    """The work of the whole input over that of the crop."""
     emulated: bool
     compile_seconds: float
 
@@ -47,8 +50,9 @@ def cropped(inputs: Inputs, crop: Region | None) -> list[Array]:
     return [array[crop] if crop else array for array in inputs.arrays]
 
 
-def operations(case: Case, crop: Region | None) -> float:
-    return case.filter.work(*cropped(case.inputs, crop), **dict(case.parameters)).operations
+def _operations(case: Case, crop: Region | None) -> float:
+    inputs, own = cropped(case.inputs, crop), catalogue.implementation(case.variant).operations
+    return own(*inputs) if own else case.filter.work(*inputs, **dict(case.parameters)).operations
 
 
 @dataclass
@@ -125,12 +129,12 @@ def estimate(case: Case) -> Estimate:
         # A hiccup must not pass for a slow kernel.
         if seconds > PROBE_SECONDS and (seconds > 8 * earlier or not earlier_work):
             seconds = min(seconds, _probe(case, side)[0])
-        work = operations(case, crop)
-        whole = seconds * operations(case, None) / work
+        work = _operations(case, crop)
+        whole = seconds * _operations(case, None) / work
         if seconds > max(PROBE_SECONDS, 2 * earlier):
             # What the last two probes have in common is overhead, which does not grow.
             pace = (seconds - earlier) / (work - earlier_work)
-            whole = seconds + pace * (operations(case, None) - work)
+            whole = seconds + pace * (_operations(case, None) - work)
             break
         if (
             whole < QUICK_SECONDS
@@ -140,7 +144,12 @@ def estimate(case: Case) -> Estimate:
             break
         side *= 4 if seconds < PROBE_SECONDS / 16 else 2
         earlier, earlier_work = seconds, work
-    return Estimate(whole, emulated, compile_seconds)
+
+    def share(part: Region | None) -> float:
+        return _operations(case, part) / _operations(case, None)
+
+    chosen = None if case.full else choose_crop(case.spatial_shape, whole, emulated, share)
+    return Estimate(whole * share(chosen), chosen, 1 / share(chosen), emulated, compile_seconds)
 
 
 def produce(case: Case, crop: Region | None, out: SharedArray) -> Run:

@@ -25,22 +25,23 @@ _LARGEST_PNG_SAMPLE = 65535
 _EXTENSIONS = (".png", ".tif", ".tiff", ".npy", *_PILLOW)
 
 
-def formats_for(dtype: np.dtype[Any]) -> tuple[str, ...]:
+def formats_for(dtype: np.dtype[Any], is_stack: bool) -> tuple[str, ...]:
     """The extensions that can hold such samples, the most usual first."""
+    if is_stack:
+        return _EXTENSIONS[1:4]
     return _EXTENSIONS if dtype == np.uint8 else _EXTENSIONS[dtype.kind not in "ui" : 4]
 
 
-def check_target(path: Path, dtype: np.dtype[Any]) -> None:
+def check_target(path: Path, dtype: np.dtype[Any], is_stack: bool) -> None:
     """Raise InputError if such samples could not be saved there, before work is spent on them."""
-    extension, able = path.suffix.lower(), formats_for(dtype)
+    extension, able = path.suffix.lower(), formats_for(dtype, is_stack)
     if extension not in _EXTENSIONS:
         raise InputError(
             f"cannot tell a format from the name {path.name}: end it in {', '.join(able)}"
         )
     if extension not in able:
-        raise InputError(
-            f"{path.name} would lose the precision of {dtype.name} samples: use {', '.join(able)}"
-        )
+        lost = "all but one page" if is_stack else f"the precision of {dtype.name} samples"
+        raise InputError(f"{path.name} would lose {lost}: use {', '.join(able)}")
     if not path.parent.is_dir():
         raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
 
@@ -62,8 +63,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def write_image(path: Path, pixels: Array) -> None:
-    check_target(path, pixels.dtype)
+def write_image(path: Path, pixels: Array, is_stack: bool = False) -> None:
+    check_target(path, pixels.dtype, is_stack)
     extension = path.suffix.lower()
     if extension == ".png" and pixels.dtype.kind == "i":
         if pixels.min() < 0 or pixels.max() > _LARGEST_PNG_SAMPLE:
@@ -84,4 +85,6 @@ def write_image(path: Path, pixels: Array) -> None:
         else:
             import tifffile
 
-            tifffile.imwrite(file, pixels, photometric="rgb" if pixels.ndim == 3 else "minisblack")
+            tifffile.imwrite(
+                file, pixels, photometric="rgb" if pixels.ndim == 3 + is_stack else "minisblack"
+            )

@@ -45,9 +45,8 @@ def plan_tiles(shape: Sequence[int], operations: float) -> list[Region]:
     ]
 
 
-def tiles_for(definition: Filter, shape: Sequence[int], operations: float) -> list[Region]:
-    """The parts of an output of this shape that are checked."""
-    spatial = shape[: definition.spatial_axes]
+def tiles_for(definition: Filter, spatial: Sequence[int], operations: float) -> list[Region]:
+    """The parts that are checked, of an output whose leading axes are `spatial`."""
     if definition.by_tiles:
         return plan_tiles(spatial, operations)
     return [tuple(slice(0, size) for size in spatial)]

@@ -1,7 +1,7 @@
 """Which part of a large input a slow case runs on."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from kernelscope.engines.filter import Region
 
@@ -26,16 +26,20 @@ def extent(region: Region) -> tuple[int, ...]:
     return tuple(span.stop - span.start for span in region)
 
 
-def choose_crop(shape: Sequence[int], seconds: float, emulated: bool) -> Region | None:
-    """The crop for a case whose whole input is expected to take `seconds`, or None for no crop."""
+def choose_crop(
+    shape: Sequence[int], seconds: float, emulated: bool, share: Callable[[Region], float]
+) -> Region | None:
+    """The crop for a case whose whole input is expected to take `seconds`, or None for no crop.
+
+    `share` gives a crop's part of the work.
+    """
     if emulated and math.prod(shape) <= ALWAYS_EMULATED_SIDE**2:
         return None
     if seconds <= (WHOLE_EMULATED_SECONDS if emulated else WHOLE_SECONDS):
         return None
-    affordable = math.prod(shape) * CROP_SECONDS / seconds
     # Powers of two, so that panes of similar speed share one crop and one reference.
     side = 4
-    while math.prod(extent(centred(shape, 2 * side))) <= affordable:
+    while seconds * share(centred(shape, 2 * side)) <= CROP_SECONDS:
         side *= 2
     crop = centred(shape, side)
     return None if extent(crop) == tuple(shape) else crop

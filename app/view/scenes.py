@@ -13,7 +13,7 @@ from kernelscope.engines.filter import Region
 from kernelscope.engines.image import Array
 from kernelscope.engines.tolerance import amount_text, pixel_errors
 from kernelscope.measure.checking import FIRST_POISON, poisoned
-from kernelscope.view.pictures import Levels, Picture, to_bytes
+from kernelscope.view.pictures import Levels, Picture, levels_for, to_bytes
 
 UNCHECKED_GREY = 72
 LEAST_FULL_SCALE = 4
@@ -59,6 +59,7 @@ class Counterpart(NamedTuple):
 
 
 class Worst(NamedTuple):
+    page: int | None
     row: int
     col: int
     amount: float
@@ -95,9 +96,27 @@ def _errors(output: Array, other: Counterpart) -> Array:
 def worst_pixel(output: Array, other: Counterpart) -> Worst:
     """On the input's coordinates. The two must be of the same crop."""
     errors = _errors(output, other)
-    row, col = np.unravel_index(errors.argmax(), errors.shape)
-    top, left = (span.start for span in other.crop) if other.crop else (0, 0)
-    return Worst(top + int(row), left + int(col), float(errors[row, col]))
+    place = np.unravel_index(errors.argmax(), errors.shape)
+    corner = [span.start for span in other.crop] if other.crop else [0] * len(place)
+    *page, row, col = (int(start + at) for start, at in zip(corner, place, strict=True))
+    return Worst(page[0] if page else None, row, col, float(errors[place]))
+
+
+def _page_of(array: Array, crop: Region | None, page: int) -> tuple[Array, Region | None] | None:
+    """One page of a stack, unless its crop does not reach that page."""
+    if crop is None:
+        return array[page], None
+    return (array[page - crop[0].start], crop[1:]) if crop[0].start <= page < crop[0].stop else None
+
+
+def _counterpart_page(other: Counterpart | None, page: int) -> Counterpart | None:
+    if other is None or (flat := _page_of(other.array, other.crop, page)) is None:
+        return None
+    within = page - (other.crop[0].start if other.crop else 0)
+    tiles = other.tiles and [
+        tile[1:] for tile in other.tiles if tile[0].start <= within < tile[0].stop
+    ]
+    return other._replace(array=flat[0], crop=flat[1], tiles=tiles)
 
 
 def _difference(output: Array, other: Counterpart) -> Scene:
@@ -132,17 +151,33 @@ def scene_key(report: Report, mode: Mode, other: Counterpart | None) -> Hashable
 
 
 def compose(
-    report: Report, levels: Levels, mode: Mode, against: Against, other: Counterpart | None
+    report: Report,
+    levels: Levels,
+    page: int,
+    mode: Mode,
+    against: Against,
+    other: Counterpart | None,
 ) -> Scene:
-    output = report.output
-    if output is not None and not report.has_picture:
-        output, mode = _written_rows(output), Mode.OUTPUT
-    if output is None or output.size == 0:
+    output, crop, definition = report.output, report.crop, report.case.filter
+    if output is None:
         return Scene()
-    if mode == Mode.DIFFERENCE and other and other.crop == report.crop:
+    if definition.rescales:
+        # Until it is finished, the output holds partial sums on yet another scale.
+        if not report.has_picture:
+            return Scene()
+        levels = levels_for(output)
+    if report.case.inputs.is_stack:
+        if (flat := _page_of(output, crop, page)) is None:
+            return Scene(caption="It did not run on this slice")
+        (output, crop), other = flat, _counterpart_page(other, page)
+    if not report.has_picture:
+        output, mode = _written_rows(output), Mode.OUTPUT
+    if output.size == 0:
+        return Scene()
+    if mode == Mode.DIFFERENCE and other and other.crop == crop:
         return _difference(output, other)
-    as_bytes = report.case.filter.colours or partial(to_bytes, levels=levels)
-    own = Picture.of(as_bytes(output), output, report.crop)
+    as_bytes = definition.colours or partial(to_bytes, levels=levels)
+    own = Picture.of(as_bytes(output), output, crop)
     if mode == Mode.OUTPUT:
         return Scene(own)
     if other is None:

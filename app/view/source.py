@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from kernelscope.cases import Inputs
 from kernelscope.engines.errors import InputError
 from kernelscope.engines.filter import Filter
-from kernelscope.engines.image import Image
+from kernelscope.engines.image import Array, Image
 from kernelscope.view.pictures import Levels, Picture, levels_for, to_bytes
 
 
@@ -18,7 +20,10 @@ class Source:
     inputs: Inputs | None
     refusal: str
     """Why there are no inputs: the filter cannot take these images."""
+    pages: Array
+    """What is shown: one page, unless the filter takes the whole stack."""
     picture: Picture
+    """Of the middle page."""
     levels: Levels
     notes: tuple[str, ...]
 
@@ -36,10 +41,26 @@ class Source:
             notes.append(f"Only the first of {len(images)} files is used.")
         if count := shown.count_non_finite():
             notes.append(f"{count:,} NaN or infinite sample{'s' * (count > 1)}.")
-        levels = levels_for(shown.pixels)
+        pages = inputs.arrays[0] if inputs and inputs.is_stack else shown.pixels[np.newaxis]
+        levels = levels_for(pages)
         if levels != (0, 255):
             notes.append(f"Shown with levels {levels.black:g} to {levels.white:g}.")
-        picture = Picture.of(to_bytes(shown.pixels, levels), shown.pixels)
+        picture = _picture(pages[len(pages) // 2], levels)
         return cls(
-            images, is_sample, definition.name, inputs, refusal, picture, levels, tuple(notes)
+            images,
+            is_sample,
+            definition.name,
+            inputs,
+            refusal,
+            pages,
+            picture,
+            levels,
+            tuple(notes),
         )
+
+    def picture_of(self, page: int) -> Picture:
+        return _picture(self.pages[page], self.levels)
+
+
+def _picture(pixels: Array, levels: Levels) -> Picture:
+    return Picture.of(to_bytes(pixels, levels), pixels)

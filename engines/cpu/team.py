@@ -60,6 +60,9 @@ class Team:
             raise KernelError(f"{kernel.__name__} raised an error; the serial engine will show it")
 
 
+ALONE = Team()
+
+
 @step
 def stop_asked(cells: Array) -> bool:
     return bool(atomic_load(cells, STOP))

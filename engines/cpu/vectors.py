@@ -136,6 +136,62 @@ def store(_typing: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.none(array, index, vector), generate
 
 
+@intrinsic
+def stream(_typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """`store`, past the cache. The address is a multiple of 64. End with `finish_streaming`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        stored = builder.store(
+            values[2], _address(context, builder, signature, values, vector), align=64
+        )
+        stored.set_metadata("nontemporal", builder.module.add_metadata([_INDEX(1)]))
+
+    return types.none(array, index, vector), generate
+
+
+@intrinsic
+def finish_streaming(_typing: Any) -> Any:
+    """Make streamed stores visible to other threads."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, _values: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.none(), generate
+
+
+# Each round: how far apart two rows are, the lanes for the first, and those for the second.
+_TRANSPOSE_ROUNDS = (
+    (4, [0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
+    (2, [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
+    (1, [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
+)
+
+
+@intrinsic
+def transpose_tile(
+    _typing: Any, source: Any, _first: Any, _pitch: Any, target: Any, _to: Any, _to_pitch: Any
+) -> Any:
+    """Copy 8×8 elements with rows and columns swapped. Places count through the whole arrays."""
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        pointer = context.get_value_type(Vector(source.dtype, 8)).as_pointer()
+
+        def addresses(array: Any, value: Any, first: Any, pitch: Any) -> list[Any]:
+            data = context.make_array(array)(context, builder, value).data
+            places = (builder.add(first, builder.mul(pitch, pitch.type(row))) for row in range(8))
+            return [builder.bitcast(builder.gep(data, [place]), pointer) for place in places]
+
+        rows = [builder.load(each, align=1) for each in addresses(source, *values[:3])]
+        for apart, *halves in _TRANSPOSE_ROUNDS:
+            for row in (row for row in range(8) if not row & apart):
+                pair = rows[row], rows[row + apart]
+                rows[row], rows[row + apart] = (_pick(builder, *pair, lanes) for lanes in halves)
+        for row, address in zip(rows, addresses(target, *values[3:]), strict=True):
+            builder.store(row, address, align=1)
+
+    return types.none(source, types.intp, types.intp, target, types.intp, types.intp), generate
+
+
 @intrinsic(prefer_literal=True)
 def splat(_typing: Any, scalar: Any, lanes: Any) -> Any:
     """A vector with the scalar in every lane."""

@@ -54,7 +54,7 @@ def test_the_worst_pixel_is_on_the_inputs_coordinates_and_in_a_checked_tile():
     output[1, 2], output[6, 6] = 5, 200
     crop, tiles = (slice(10, 18), slice(20, 28)), [(slice(0, 4), slice(0, 4))]
     other = Counterpart(Against.REFERENCE, np.zeros_like(output), crop, tiles)
-    assert worst_pixel(output, other) == (11, 22, 5)
+    assert worst_pixel(output, other) == (None, 11, 22, 5)
 
 
 def store(content):

@@ -263,3 +263,30 @@ def test_an_outdated_picture_fades_and_has_no_read_out(app, qtbot):
     app.do("Run again")
     app.checked()
     assert (view.is_stale, app.reports[1].case.values["sigma"]) == (False, 0.05)
+
+
+def switch_to(app, name):
+    app.window.commands.filter_box.setCurrentIndex(app.window.commands.filter_box.findData(name))
+    app.checked()
+
+
+def test_a_volume_has_one_slice_slider_for_all_panes(open_window):
+    app = open_window(DATA / "awkward/stack.tif")
+    switch_to(app, "smooth")
+    app.board.input.slice.setValue(4)
+    app.until(lambda: (shown(app.board.input) == 4).all())
+    app.checked()
+    right = expected("smooth", ks.load(DATA / "awkward/stack.tif"))
+    for card in app.cards:
+        assert shown(card) == pytest.approx(right[4], rel=1e-4)
+
+
+def test_labels_have_the_same_colours_in_every_pane_and_a_count(app):
+    switch_to(app, "label")
+    colours = [card.view.scene.picture.copies[0] for card in app.cards]
+    assert not np.array_equal(shown(app.cards[0]), shown(app.cards[1]))
+    assert all(np.array_equal(each, colours[0]) for each in colours)
+    assert app.cards[0].detail.text().startswith(f"{shown(app.cards[1]).max()} component")
+    app.window.sidebar.parameters.controls["threshold"].slider.setValue(256)
+    app.checked()
+    assert app.cards[0].detail.text().startswith("0 components")

@@ -13,9 +13,8 @@ from kernelscope.engines.cuda.adapter import Kernel, cuda
 from kernelscope.engines.cuda.launch import blocks_for
 from kernelscope.engines.cuda.wide import QUAD_BYTES, load_quad, store_quad
 from kernelscope.engines.image import Array
-from kernelscope.engines.knobs import BLOCK
+from kernelscope.engines.knobs import LINE_BLOCK
 
-LINE_BLOCK = (BLOCK.starting_at((256, 1)),)
 WORD_BYTES = 4
 
 
@@ -33,7 +32,7 @@ def _weigh_planes(planes: Array, greys: Array) -> None:
         greys[pixel] = 0.3 * planes[0, pixel] + 0.59 * planes[1, pixel] + 0.11 * planes[2, pixel]
 
 
-@variant("grey", engine="cuda", name="float-planar", knobs=LINE_BLOCK)
+@variant("grey", engine="cuda", name="float-planar", knobs=[LINE_BLOCK])
 def float_planar(image: Array, out: Array, block: tuple[int, int], grid: int) -> None:
     """Three planes, one sample a load and float64 weights, in a grid-stride loop."""
     planes = cuda.device_array((3, out.size), image.dtype)
@@ -80,7 +79,7 @@ def _staged_kernel(dtype: np.dtype[Any]) -> Kernel:
     return staged
 
 
-@variant("grey", engine="cuda", name="shared-staged", knobs=LINE_BLOCK)
+@variant("grey", engine="cuda", name="shared-staged", knobs=[LINE_BLOCK])
 def shared_staged(image: Array, out: Array, block: tuple[int, int]) -> None:
     """Each block fetches whole 32-bit words into shared memory, and picks samples from there."""
     threads, per_word = math.prod(block), WORD_BYTES // image.dtype.itemsize
@@ -147,7 +146,7 @@ def _tuned_kernel(dtype: np.dtype[Any]) -> Kernel:
     return quads
 
 
-@variant("grey", engine="cuda", knobs=LINE_BLOCK)
+@variant("grey", engine="cuda", knobs=[LINE_BLOCK])
 def tuned(image: Array, out: Array, block: tuple[int, int]) -> None:
     """Each thread turns three 16-byte loads into one 16-byte store, in 32-bit integers."""
     threads = math.prod(block)

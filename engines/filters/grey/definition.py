@@ -40,6 +40,15 @@ def reference(image: Array) -> Callable[[Region], Array]:
     return part
 
 
+def as_grey(image: Image) -> Image:
+    """For the filters that need one channel."""
+    if not image.is_colour:
+        return image
+    lines = image.pixels.reshape(-1, *image.pixels.shape[-2:])
+    pixels = reference(lines)((slice(None),)).reshape(image.pixels.shape[:-1])
+    return replace(image, pixels=pixels, notes=(*image.notes, "Colour became grey."))
+
+
 def compare(output: Array, expected: Array, inputs: Sequence[Array]) -> Verdict:
     if output.dtype.kind != "f":
         return compare_pictures(output, expected, 1)

@@ -7,7 +7,7 @@ import numpy as np
 from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cpu.jit import kernel
 from kernelscope.engines.cpu.opencv import opencv_on
-from kernelscope.engines.cpu.team import Team, band_of
+from kernelscope.engines.cpu.team import ALONE, Team, band_of
 from kernelscope.engines.filters.label import runs
 from kernelscope.engines.filters.label.definition import SCANS, foreground_range
 from kernelscope.engines.filters.label.forest import unite
@@ -128,7 +128,7 @@ def union_find(
     rows, band = len(out), band_of(out.shape[1])
     forest = out, connectivity == 8, np.arange(out.size + 1, dtype=np.int32), np.zeros(rows, bool)
     team.deal(_join_pixels, rows, *forest, False, band=band)
-    Team().deal(_join_pixels, rows, *forest, True, band=rows)
+    ALONE.deal(_join_pixels, rows, *forest, True, band=rows)
     team.deal(_take_roots, rows, forest[2], out, band=band)
 
 
@@ -150,7 +150,7 @@ def tuned(
 ) -> None:
     """Finds runs in 64-pixel bit masks, joins runs instead of pixels, and writes with vectors."""
     rows, cols = image.shape
-    team, band = team if image.size >= SHARED_PIXELS or team.chunk else Team(), band_of(cols)
+    team, band = team if image.size >= SHARED_PIXELS or team.chunk else ALONE, band_of(cols)
     masks, before = np.empty((rows, cols // runs.WORD + 1), np.uint64), np.zeros(rows + 1, np.int64)
     limits = foreground_range(image.dtype, threshold, invert)
     team.deal(runs.find_masks, rows, image, *limits, masks, before, band=band)

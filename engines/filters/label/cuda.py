@@ -14,7 +14,7 @@ from kernelscope.engines.image import Array
 
 STRETCH = 1024
 """Pixels whose roots one warp counts."""
-LINE_BLOCK = 256
+LINE_THREADS = 256
 
 
 @cuda.jit
@@ -232,6 +232,10 @@ def tuned(
     limits = foreground_range(image.dtype, threshold, invert)
     _label_tiles[grid, block, 0, 4 * block[0] * block[1]](image, *limits, corners, parents)
     _join_tiles[grid, block](parents, *out.shape, corners)
-    _rank_roots[blocks_for(counts.size * WARP_SIZE, LINE_BLOCK), LINE_BLOCK](parents, ranks, counts)
+    _rank_roots[blocks_for(counts.size * WARP_SIZE, LINE_THREADS), LINE_THREADS](
+        parents, ranks, counts
+    )
     _count_before[1, WARP_SIZE](counts)
-    _write_labels[blocks_for(out.size, LINE_BLOCK), LINE_BLOCK](parents, ranks, counts, out.ravel())
+    _write_labels[blocks_for(out.size, LINE_THREADS), LINE_THREADS](
+        parents, ranks, counts, out.ravel()
+    )

@@ -7,16 +7,15 @@ are compared as partitions; `tuned` numbers them 1…N in raster order of their 
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from kernelscope.engines.filter import Filter, Generated, Layout, Region, Verdict, Work
-from kernelscope.engines.filters.grey import definition as grey
+from kernelscope.engines.filters.grey.definition import as_grey
 from kernelscope.engines.filters.label import patterns
-from kernelscope.engines.image import Array, Image
+from kernelscope.engines.image import Array
 from kernelscope.engines.settings import Choice, Integer, Real, Switch
 
 PARAMETERS = (
@@ -50,14 +49,6 @@ SCANS = Integer(
 FLOAT_BINS = 256
 
 
-def arrange(images: Sequence[Image]) -> Sequence[Image]:
-    image = images[0].first_page()
-    if not image.is_colour:
-        return [image]
-    pixels = grey.reference(image.pixels)((slice(None),))
-    return [replace(image, pixels=pixels, notes=(*image.notes, "Colour became grey."))]
-
-
 def otsu(image: Array) -> float:
     """The threshold that leaves the greatest variance between the two classes."""
     if image.dtype.kind == "f":
@@ -83,6 +74,7 @@ def choose_auto(image: Array, threshold: float | None, **_others: object) -> dic
     return {"threshold": otsu(image)} if threshold is None else {}
 
 
+@lru_cache(maxsize=64)
 def foreground_range(dtype: np.dtype[Any], threshold: float, invert: bool) -> tuple[Any, Any]:
     """The least and the greatest foreground sample, so that kernels compare in the input's type."""
     sample = dtype.type
@@ -190,7 +182,7 @@ FILTER = Filter(
     baseline="union-find",
     parameters=PARAMETERS,
     options=(SCANS,),
-    arrange=arrange,
+    arrange=lambda images: [as_grey(images[0].first_page())],
     choose_auto=choose_auto,
     layout=lambda image: Layout(image.shape, np.dtype(np.int32)),
     reference=reference,

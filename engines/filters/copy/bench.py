@@ -1,0 +1,15 @@
+"""`copy` against NumPy, which has one thread however many ours has."""
+
+import numpy as np
+
+from kernelscope.engines.benchmark import Benchmark
+
+BENCHMARKS = (
+    Benchmark(
+        title="256 MB",
+        inputs=lambda sample: (np.resize(sample, (16384, 16384)),),
+        peer_name="numpy.copyto",
+        peer=lambda image, out: np.copyto(out, image),
+        required=0.95,
+    ),
+)

@@ -1,0 +1,16 @@
+"""The input, unchanged. Its speed is the ceiling for every filter that memory holds back."""
+
+from kernelscope.engines.filter import Filter, Work
+from kernelscope.engines.tolerance import compare_pictures
+
+FILTER = Filter(
+    name="copy",
+    title="Copy",
+    summary="Changes nothing. No filter that reads and writes as much can be faster.",
+    sample="coffee",
+    baseline="library",
+    arrange=lambda images: images,
+    reference=lambda image: lambda region: image[region],
+    compare=lambda output, expected, _inputs: compare_pictures(output, expected, 0),
+    work=lambda image: Work(operations=image.size, bytes=2 * image.nbytes),
+)

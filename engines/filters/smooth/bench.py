@@ -1,0 +1,34 @@
+"""`smooth` against SciPy's recursive filter, which has one thread however many ours has."""
+
+import math
+
+import numpy as np
+from scipy.signal import lfilter
+
+from kernelscope.engines.benchmark import Benchmark
+from kernelscope.engines.filters.smooth.definition import spheres
+from kernelscope.engines.image import Array
+
+HORIZONTAL, VERTICAL = 10.0, 3.0
+
+
+def _both_ways(volume: Array, _out: Array) -> Array:
+    for axis, reach in enumerate((VERTICAL, HORIZONTAL, HORIZONTAL)):
+        taps = np.ones(1, np.float32), np.array([1, -math.exp(-1 / reach)], np.float32)
+        sums = lfilter(*taps, volume, axis)
+        sums += np.flip(lfilter(*taps, np.flip(volume, axis), axis), axis)
+        sums -= volume
+        volume = sums
+    return volume
+
+
+BENCHMARKS = (
+    Benchmark(
+        title="60×401×501",
+        inputs=lambda _sample: (spheres(60, 401, 501),),
+        parameters={"horizontal": HORIZONTAL, "vertical": VERTICAL},
+        peer_name="scipy.signal.lfilter",
+        peer=_both_ways,
+        required=25,
+    ),
+)

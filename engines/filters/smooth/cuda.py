@@ -1,0 +1,157 @@
+"""The exponential smoother in CUDA. The kernels are 1-D, so a 2-D block is flattened."""
+
+import math
+
+from numpy import float32
+
+from kernelscope.engines.catalogue import variant
+from kernelscope.engines.cuda.adapter import cuda
+from kernelscope.engines.cuda.launch import blocks_for
+from kernelscope.engines.cuda.limits import ALL_LANES, REGISTERS_FOR_ANY_BLOCK, WARP_SIZE
+from kernelscope.engines.filters.smooth.definition import volume_shape
+from kernelscope.engines.image import Array
+from kernelscope.engines.knobs import LINE_BLOCK
+
+SCAN_BLOCK = 256
+
+
+@cuda.jit(max_registers=REGISTERS_FOR_ANY_BLOCK)
+def _every_pair(volume: Array, across: float32, down: float32, normalise: bool, out: Array) -> None:
+    """`across` and `down` are 1 / h and 1 / v."""
+    depth, rows, cols = volume.shape
+    line, x = divmod(cuda.grid(1), cols)
+    z, y = divmod(line, rows)
+    if z >= depth:
+        return
+    total = weights = float32(0)
+    for k in range(depth):
+        for j in range(rows):
+            # A sum for each row, or float32 would drop the many small terms.
+            row_total = row_weights = float32(0)
+            for i in range(cols):
+                weight = math.exp(
+                    -float32(abs(i - x) + abs(j - y)) * across - float32(abs(k - z)) * down
+                )
+                row_total += weight * float32(volume[k, j, i])
+                row_weights += weight
+            total, weights = total + row_total, weights + row_weights
+    out[z, y, x] = total / weights if normalise else total
+
+
+@variant(
+    "smooth", engine="cuda", knobs=[LINE_BLOCK], operations=lambda volume: float(volume.size) ** 2
+)
+def direct(
+    image: Array,
+    out: Array,
+    horizontal: float,
+    vertical: float,
+    normalise: bool,
+    block: tuple[int, int],
+) -> None:
+    """One thread a voxel, each summing the whole volume."""
+    shape, threads = volume_shape(out), math.prod(block)
+    _every_pair[blocks_for(out.size, threads), threads](
+        image.reshape(shape),
+        float32(1 / horizontal),
+        float32(1 / vertical),
+        normalise,
+        out.reshape(shape),
+    )
+
+
+@cuda.jit(device=True)
+def _scale(place: int, length: int, rate: float32, normalise: bool) -> float32:
+    """1 over the sum of the weights along one axis, which is two geometric series."""
+    if not normalise:
+        return float32(1)
+    ends = math.expm1(-rate * float32(place + 1)) + math.expm1(-rate * float32(length - place))
+    return float32(1) / (ends / math.expm1(-rate) - float32(1))
+
+
+@cuda.jit(device=True)
+def _warp_recursion(value: float32, decay: float32, carried: float32) -> float32:
+    """value + decay × the lane before's result, for a whole warp in five doubling steps."""
+    if cuda.laneid == 0:
+        value += decay * carried
+    distance = 1
+    while distance < WARP_SIZE:
+        lower = cuda.shfl_up_sync(ALL_LANES, value, distance)
+        if cuda.laneid >= distance:
+            value += decay * lower
+        decay, distance = decay * decay, 2 * distance
+    return value
+
+
+@cuda.jit
+def _along_x(lines: Array, rate: float32, decay: float32, normalise: bool, out: Array) -> None:
+    """A warp takes a row, so that its loads are side by side."""
+    line, cols = cuda.grid(1) // WARP_SIZE, out.shape[1]
+    if line >= len(out):
+        return
+    carried = float32(0)
+    for first in range(0, cols, WARP_SIZE):
+        col = first + cuda.laneid
+        value = _warp_recursion(
+            float32(lines[line, col]) if col < cols else float32(0), decay, carried
+        )
+        if col < cols:
+            out[line, col] = value
+        carried = cuda.shfl_sync(ALL_LANES, value, WARP_SIZE - 1)
+    cuda.syncwarp()
+    carried = float32(0)
+    for last in range(cols - 1, -1, -WARP_SIZE):
+        col = last - cuda.laneid
+        own = float32(lines[line, col]) if col >= 0 else float32(0)
+        value = _warp_recursion(own, decay, carried)
+        if col >= 0:
+            out[line, col] = (out[line, col] + value - own) * _scale(col, cols, rate, normalise)
+        carried = cuda.shfl_sync(ALL_LANES, value, WARP_SIZE - 1)
+
+
+@cuda.jit(max_registers=REGISTERS_FOR_ANY_BLOCK)
+def _along_axis(out: Array, rate: float32, decay: float32, keep: float32, normalise: bool) -> None:
+    """`out` is [before, the axis, after]. Neighbouring threads take neighbouring lines."""
+    before, length, after = out.shape
+    outer, inner = divmod(cuda.grid(1), after)
+    if outer >= before:
+        return
+    running = float32(0)
+    for place in range(length):
+        running = out[outer, place, inner] + decay * running
+        out[outer, place, inner] = running
+    running *= decay
+    for place in range(length - 1, -1, -1):
+        running = keep * out[outer, place, inner] + decay * running
+        out[outer, place, inner] = running * _scale(place, length, rate, normalise)
+
+
+@variant("smooth", engine="cuda", knobs=[LINE_BLOCK])
+def tuned(
+    image: Array,
+    out: Array,
+    horizontal: float,
+    vertical: float,
+    normalise: bool,
+    block: tuple[int, int],
+) -> None:
+    """A recursion each way on each axis: by warp shuffles along x, else a thread a line."""
+    (depth, rows, cols), threads = volume_shape(out), math.prod(block)
+    lines = depth * rows, cols
+    _along_x[blocks_for(depth * rows * WARP_SIZE, SCAN_BLOCK), SCAN_BLOCK](
+        image.reshape(lines),
+        float32(1 / horizontal),
+        float32(math.exp(-1 / horizontal)),
+        normalise,
+        out.reshape(lines),
+    )
+    for shape, reach in ((depth, rows, cols), horizontal), ((1, depth, rows * cols), vertical):
+        if shape[1] > 1:
+            decay = float32(math.exp(-1 / reach))
+            _along_axis[blocks_for(out.size // shape[1], threads), threads](
+                out.reshape(shape),
+                float32(1 / reach),
+                decay,
+                float32(1 - float(decay) ** 2),
+                normalise,
+            )
