@@ -10,6 +10,8 @@ from kernelscope.engines.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
 
+_PIECE = 1 << 17
+
 SAMPLE_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
 
 
@@ -73,7 +75,10 @@ class Image:
     def count_non_finite(self) -> int:
         if self.pixels.dtype.kind != "f":
             return 0
-        return self.pixels.size - int(np.count_nonzero(np.isfinite(self.pixels)))
+        # In pieces that stay in cache, so that no mask of the whole is ever written.
+        flat = self.pixels.reshape(-1)
+        pieces = (flat[at : at + _PIECE] for at in range(0, flat.size, _PIECE))
+        return flat.size - sum(int(np.count_nonzero(np.isfinite(piece))) for piece in pieces)
 
     def describe(self) -> str:
         """Such as "512×512 8-bit grey"."""

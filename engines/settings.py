@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any, Self, TypeAlias
 
@@ -27,7 +28,7 @@ class Setting(ABC):
     short: str | None = None
     """A one-letter flag."""
 
-    @property
+    @cached_property
     def keyword(self) -> str:
         """The name as a Python argument."""
         return self.name.replace("-", "_")

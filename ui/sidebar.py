@@ -5,6 +5,7 @@ from functools import partial
 
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtWidgets import (
+    QCheckBox,
     QFrame,
     QGridLayout,
     QLineEdit,
@@ -16,7 +17,7 @@ from PySide6.QtWidgets import (
 
 from kernelscope import wording
 from kernelscope.engines.errors import InputError
-from kernelscope.engines.settings import Real, Setting, Value
+from kernelscope.engines.settings import Real, Setting, Switch, Value
 from kernelscope.ui.controller import Controller
 from kernelscope.ui.widgets import label, sentence, tip
 from kernelscope.view.workspace import values_of
@@ -88,11 +89,24 @@ class SettingControl(QWidget):
             self.changed.emit(value)
 
 
+class SwitchControl(QCheckBox):
+    changed = Signal(object)
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting.name)
+        self.setting = setting
+        self.setToolTip(tip(setting.help))
+        self.clicked.connect(self.changed)
+
+    def show_value(self, value: Value) -> None:
+        self.setChecked(bool(value))
+
+
 class Section(QWidget):
     def __init__(self, apply: Callable[[Setting, Value], None]) -> None:
         super().__init__()
         self.title, self.about = label(role="heading", wrap=True), label(role="muted", wrap=True)
-        self.controls: dict[str, SettingControl] = {}
+        self.controls: dict[str, SettingControl | SwitchControl] = {}
         self._apply = apply
         self._column = QVBoxLayout(self)
         self._column.setContentsMargins(0, 0, 0, 0)
@@ -109,7 +123,12 @@ class Section(QWidget):
             for control in self.controls.values():
                 control.hide()
                 control.deleteLater()
-            self.controls = {setting.name: SettingControl(setting) for setting in settings}
+            self.controls = {
+                setting.name: (SwitchControl if isinstance(setting, Switch) else SettingControl)(
+                    setting
+                )
+                for setting in settings
+            }
             for control in self.controls.values():
                 control.changed.connect(partial(self._apply, control.setting))
                 self._column.addWidget(control)

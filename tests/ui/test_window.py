@@ -290,3 +290,6 @@ def test_labels_have_the_same_colours_in_every_pane_and_a_count(app):
     app.window.sidebar.parameters.controls["threshold"].slider.setValue(256)
     app.checked()
     assert app.cards[0].detail.text().startswith("0 components")
+    app.window.sidebar.parameters.controls["invert"].click()
+    app.checked()
+    assert app.cards[0].detail.text().startswith("1 component.")

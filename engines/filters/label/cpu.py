@@ -148,11 +148,13 @@ def library(
 def tuned(
     image: Array, out: Array, threshold: float, invert: bool, connectivity: int, team: Team
 ) -> None:
-    """Finds runs in 64-pixel bit masks, joins runs instead of pixels, and writes with vectors."""
-    rows, cols = image.shape
-    team, band = team if image.size >= SHARED_PIXELS or team.chunk else ALONE, band_of(cols)
-    masks, before = np.empty((rows, cols // runs.WORD + 1), np.uint64), np.zeros(rows + 1, np.int64)
+    """Joins runs, found in 64-pixel bit masks. A small image gets one thread: more would cost."""
     limits = foreground_range(image.dtype, threshold, invert)
+    if image.size < SHARED_PIXELS and not team.chunk:
+        runs.label_alone(image, *limits, connectivity == 8, out)
+        return
+    (rows, cols), band = image.shape, band_of(image.shape[1])
+    masks, before = np.empty((rows, cols // runs.WORD + 1), np.uint64), np.zeros(rows + 1, np.int64)
     team.deal(runs.find_masks, rows, image, *limits, masks, before, band=band)
     before.cumsum(out=before)
     parents = np.empty(before[-1] + 1, np.int32)

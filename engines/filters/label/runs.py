@@ -126,3 +126,18 @@ def write_labels(
                 run += inside
                 edges &= edges - ONE
         _fill(line, done, len(line), np.int32(0))
+
+
+@kernel
+def label_alone(image: Array, low: Any, high: Any, corners: bool, out: Array) -> None:
+    """All the passes in one call, for an image so small that the calls would show."""
+    rows, cols = image.shape
+    masks, before = np.empty((rows, cols // WORD + 1), np.uint64), np.zeros(rows + 1, np.int64)
+    top = np.intp(0)  # A literal 0 would compile each pass once more.
+    find_masks(top, rows, image, low, high, masks, before)
+    for row in range(rows):
+        before[row + 1] += before[row]
+    parents = np.empty(before[rows] + 1, np.int32)
+    join_bands(top, rows, masks, before, corners, parents, np.empty(1, np.bool_))
+    number_roots(parents)
+    write_labels(top, rows, masks, before, parents, out)
