@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from kernelscope import library
 from kernelscope.engines import catalogue
 from kernelscope.engines.benchmark import Benchmark
+from kernelscope.engines.cpu.opencv import opencv_on
 from kernelscope.engines.filter import Filter, Verdict
 from kernelscope.engines.image import Array, Image
 from kernelscope.engines.knobs import CORES
@@ -24,7 +25,8 @@ from kernelscope.measure.checking import judge, tiles_for
 
 ROUNDS = 15
 TURN_SECONDS = 0.06
-"""Each side runs at least this long in a round, so that the other's threads have gone to sleep."""
+SETTLE_SECONDS = 0.15
+"""A peer's idle threads spin for up to this long, and would take a core from our turn."""
 MEGABYTE = 2**20
 FIXED_ALLOWANCE = 16 * MEGABYTE
 
@@ -44,6 +46,9 @@ class Outcome:
     threads: int
     status: str
     median_ms: float
+    gb_per_s: float
+    gflop_per_s: float
+    """Both count the least work that the filter needs, by its work model."""
     peer: str
     peer_ms: float
     ratio: float | None
@@ -103,6 +108,13 @@ def _turn(call: Callable[[], object]) -> float:
     return statistics.median(times)
 
 
+def _round(
+    ours: Callable[[], object], peer: Callable[[], object], threads: int
+) -> tuple[float, float]:
+    time.sleep(SETTLE_SECONDS if threads > 1 else 0)
+    return _turn(ours), _turn(peer)
+
+
 def peak_allocation(call: Callable[[], object]) -> int:
     """In bytes. NumPy and numba both allocate through Python, so tracemalloc sees them."""
     tracemalloc.start()
@@ -113,10 +125,13 @@ def peak_allocation(call: Callable[[], object]) -> int:
         tracemalloc.stop()
 
 
+def _parameters(race: Race) -> dict[str, Any]:
+    defaults: dict[str, Any] = {each.keyword: each.default for each in race.filter.parameters}
+    return defaults | dict(race.benchmark.parameters)
+
+
 def _verdict(race: Race, inputs: Sequence[Array], out: Array) -> Verdict:
-    definition = race.filter
-    parameters = {each.keyword: each.default for each in definition.parameters}
-    parameters |= race.benchmark.parameters
+    definition, parameters = race.filter, _parameters(race)
     tiles = tiles_for(
         definition,
         out.shape[: len(Image.from_array(inputs[0]).spatial_shape)],
@@ -135,10 +150,14 @@ def run_race(race: Race) -> Outcome:
     values: dict[str, Any] = {**benchmark.parameters, "threads": race.threads}
     ours = partial(library.apply, definition.name, *inputs, engine=race.engine, out=out, **values)
     peer = partial(benchmark.peer, *inputs, peer_out)
-    cv2.setNumThreads(race.threads)
-    ours()
-    peer()
-    rounds = [(_turn(ours), _turn(peer)) for _ in range(ROUNDS)]
+    with opencv_on(race.threads), threadpool_limits(race.threads, "blas"):
+        ours()
+        peer()
+        rounds = [_round(ours, peer, race.threads) for _ in range(ROUNDS)]
+    work, seconds = (
+        definition.work(*inputs, **_parameters(race)),
+        statistics.median(mine for mine, _ in rounds),
+    )
     right = _verdict(race, inputs, out).right
     ratio = statistics.median(theirs / mine for mine, theirs in rounds)
     extra = peak_allocation(ours)
@@ -151,7 +170,9 @@ def run_race(race: Race) -> Outcome:
         engine=race.engine,
         threads=race.threads,
         status="ok" if right else "wrong",
-        median_ms=1000 * statistics.median(mine for mine, _ in rounds),
+        median_ms=1000 * seconds,
+        gb_per_s=work.bytes / seconds / 1e9,
+        gflop_per_s=work.operations / seconds / 1e9,
         peer=benchmark.peer_name,
         peer_ms=1000 * statistics.median(theirs for _, theirs in rounds),
         ratio=ratio if right else None,

@@ -76,6 +76,11 @@ class Case:
         return catalogue.find_filter(self.variant.filter)
 
     @property
+    def has_pages(self) -> bool:
+        """Whether the output's first axis counts slices or maps."""
+        return self.inputs.is_stack or bool(self.filter.maps)
+
+    @property
     def values(self) -> dict[str, Value]:
         return dict(self.parameters + self.knobs)
 

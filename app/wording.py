@@ -24,12 +24,14 @@ def knobs_text(case: Case) -> str:
     return ", ".join(f"{knob.name} {knob.text(values[knob.keyword])}" for knob in set_knobs)
 
 
+def _value_text(name: str, value: float) -> str:
+    figure = f"{value:,.6g}" if isinstance(value, float) else f"{value:,}"
+    return f"{figure} {name.removesuffix('s') if value == 1 else name}"
+
+
 def values_text(report: Report) -> str:
     """Such as "24 components, 7 scans"."""
-    return ", ".join(
-        f"{value:,} {name.removesuffix('s') if value == 1 else name}"
-        for name, value in report.values.items()
-    )
+    return ", ".join(_value_text(*item) for item in report.values.items())
 
 
 def time_text(report: Report) -> str:

@@ -43,6 +43,10 @@ def single_picture(images: Sequence[Image]) -> Sequence[Image]:
     return [images[0].first_page()]
 
 
+def same_part(inputs: Sequence[Array], crop: Region) -> list[Array]:
+    return [array[crop] for array in inputs]
+
+
 def like_first_input(first: Array, *_others: Array) -> Layout:
     return Layout(first.shape, first.dtype)
 
@@ -72,6 +76,8 @@ class Filter:
     """(*inputs, **parameters): values for those left at "auto". It is never part of a timing."""
     layout: Callable[..., Layout] = like_first_input
     """(*inputs): the output's shape and type."""
+    cut: Callable[[Sequence[Array], Region], list[Array]] = same_part
+    """The inputs of a smaller problem, from a region of the first."""
     unchanged: Callable[..., bool] | None = None
     """(*inputs): whether the definition returns this input as it is, so that a copy serves."""
 
@@ -87,8 +93,14 @@ class Filter:
     """(output): figures that sum it up, such as a count of components."""
     rescales: bool = False
     """The output is on another scale than the input, and is shown with levels of its own."""
+    maps: tuple[str, ...] = ()
+    """Names along the output's first axis, where it is a set of heat maps."""
+    cell: int | None = None
+    """The input pixels across one output element. Otherwise the output is scaled to fit."""
+    unfold: Callable[[Array], Array] | None = None
+    """(output): rearranged for showing, as a half spectrum is."""
     colours: Callable[[Array], Array] | None = None
-    """(output): 8-bit RGB, for an output that is not itself a picture."""
+    """(output): 8-bit grey or RGB, for an output that is not itself a picture."""
     mismatches: Callable[[Array, Array], Array] | None = None
     """(output, expected): where they disagree, for outputs that may differ and both be right."""
 

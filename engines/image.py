@@ -72,6 +72,9 @@ class Image:
         note = (f"Only the first of {pages} pages is used.",) if pages > 1 else ()
         return replace(self, pixels=self.pixels[0], is_stack=False, notes=self.notes + note)
 
+    def as_float(self) -> Self:
+        return replace(self, pixels=self.pixels.astype(np.float32, copy=False))
+
     def count_non_finite(self) -> int:
         if self.pixels.dtype.kind != "f":
             return 0

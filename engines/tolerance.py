@@ -57,3 +57,8 @@ def compare_pictures(output: Array, expected: Array, tolerance: float) -> Verdic
     return Verdict(
         False, f"{wrong} are off by up to {amount_text(worst, output)} ({allowed} allowed)"
     )
+
+
+def compare_to_largest(output: Array, expected: Array, _inputs: object) -> Verdict:
+    """For long float32 sums: right to 10⁻⁴ of the largest magnitude."""
+    return compare_pictures(output, expected, 1e-4 * float(np.abs(expected).max()))

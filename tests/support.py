@@ -27,10 +27,11 @@ def picture(shape, dtype=np.uint8, seed=0):
 
 def expected(filter_name, *inputs, **parameters):
     definition = catalogue.find_filter(filter_name)
-    arrays = [each.pixels for each in definition.accept([Image.from_array(a) for a in inputs])]
+    accepted = definition.accept([Image.from_array(each) for each in inputs])
+    arrays = [each.pixels for each in accepted]
     parameters = {each.keyword: each.default for each in definition.parameters} | parameters
     parameters = definition.settled(arrays, parameters)
-    shape = definition.layout(*arrays).shape
+    shape = definition.layout(*arrays).shape[: len(accepted[0].spatial_shape)]
     return definition.reference(*arrays, **parameters)(tuple(slice(0, size) for size in shape))
 
 

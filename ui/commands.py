@@ -29,7 +29,7 @@ from kernelscope.ui.controller import Controller
 from kernelscope.ui.documents import Documents
 from kernelscope.ui.picture_view import ZOOM_STEP
 from kernelscope.ui.widgets import Banner, label
-from kernelscope.view.scenes import Against, Mode, Worst, worst_pixel
+from kernelscope.view.scenes import Against, Mode, Worst, worst_of
 from kernelscope.view.workspace import MAX_PANES
 
 MODE_HELP = {
@@ -241,7 +241,7 @@ class Commands(QObject):
                 f"Worst pixel: row {worst.row}, column {worst.col}, {amount} from the {against}"
             )
 
-        self._controller.errands.run("worst pixel", partial(worst_pixel, output, other), go)
+        self._controller.errands.run("worst pixel", partial(worst_of, report, output, other), go)
 
     def _about(self) -> None:
         QMessageBox.about(

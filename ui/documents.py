@@ -92,7 +92,7 @@ class Documents(QObject):
         report, source = controller.report(controller.setup.selected), controller.source
         if source is None or report is None or report.output is None or not report.has_picture:
             return
-        output, variant, is_stack = report.output, report.case.variant, report.case.inputs.is_stack
+        output, variant, is_stack = report.output, report.case.variant, report.case.has_pages
         part = (
             f" (only the middle {size_text(report.crop)}, which is all that ran)"
             if report.crop

@@ -81,8 +81,9 @@ class InputCard(Card):
         self.view.setAccessibleName("Input picture")
         self.slice = QSlider(Qt.Orientation.Horizontal)
         self.slice.setAccessibleName("Slice")
-        self.slice.setToolTip("The slice that every pane shows")
+        self.slice.setToolTip("The slice or map that every pane shows")
         self.slice.hide()
+        self._page_names: Sequence[str] = ()
         self.header.addWidget(self.slice, 2)
         self.header.addSpacing(6)
 
@@ -91,6 +92,7 @@ class InputCard(Card):
         self.summary.show_text(source.images[0].describe())
         hint = "A sample. Drop or paste your own image anywhere." if source.is_sample else ""
         self.detail.show_text(" ".join(source.notes) or hint)
+        self._page_names = source.page_names
         self.slice.setVisible(len(source.pages) > 1)
         with QSignalBlocker(self.slice):
             self.slice.setMaximum(len(source.pages) - 1)
@@ -98,7 +100,7 @@ class InputCard(Card):
 
     def show_page(self, picture: Picture) -> None:
         if self.slice.maximum():
-            self.name.show_text(f"slice {self.slice.value()}")
+            self.name.show_text(self._page_names[self.slice.value()])
         self.view.show_scene(Scene(picture))
 
     def show_opening(self, opening: bool) -> None:

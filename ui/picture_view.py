@@ -78,11 +78,7 @@ class PictureView(QWidget):
         scene = self.scene
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), QColor(colours().canvas))
-            whole = (
-                scene.picture
-                and self.backdrop
-                and scene.picture.values.shape[:2] == self.backdrop.values.shape[:2]
-            )
+            whole = scene.is_whole
             painter.setOpacity(FADED)
             if self.backdrop and not whole:
                 self._draw(painter, self.backdrop)
@@ -109,11 +105,11 @@ class PictureView(QWidget):
 
     def _draw(self, painter: QPainter, picture: Picture) -> None:
         """Only the visible part, from the smallest copy that still has every screen pixel."""
-        density = self.zoom * self.devicePixelRatioF()
+        density = picture.cell * self.zoom * self.devicePixelRatioF()
         level = min(max(0, math.floor(-math.log2(density))), len(picture.copies) - 1)
         pixels, origin = picture.copies[level], QPointF(picture.left, picture.top)
         rows, cols = pixels.shape[:2]
-        full_rows, full_cols = picture.copies[0].shape[:2]
+        full_rows, full_cols = picture.extent
         across, down = full_cols / cols, full_rows / rows
         first = self._on_input(QPointF(0, 0)) - origin
         last = self._on_input(QPointF(self.width(), self.height())) - origin
@@ -139,7 +135,7 @@ class PictureView(QWidget):
         painter.drawImage(target, image)
 
     def _outline(self, painter: QPainter, part: Picture) -> None:
-        rows, cols = part.values.shape[:2]
+        rows, cols = part.extent
         corners = QPointF(part.left, part.top), QPointF(part.left + cols, part.top + rows)
         painter.setPen(QColor(colours().accent))
         painter.drawRect(QRectF(self._on_screen(corners[0]), self._on_screen(corners[1])))

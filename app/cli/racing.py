@@ -11,9 +11,18 @@ from kernelscope.machine import describe_machine
 from kernelscope.measure.timing import duration_text
 from kernelscope.results import FORMAT
 
+COMPUTE_BOUND = 10
+"""Operations for each byte, past which arithmetic is the more telling rate."""
+
 
 def _target(required: float, met: bool) -> Text:
     return Text(f"{required:g}× {'✓' if met else '✗'}", "green" if met else "red")
+
+
+def _rate(outcome: Outcome) -> str:
+    if outcome.gflop_per_s > COMPUTE_BOUND * outcome.gb_per_s:
+        return f"{outcome.gflop_per_s:.0f} GFLOP/s"
+    return f"{outcome.gb_per_s:.1f} GB/s"
 
 
 def _row(outcome: Outcome) -> tuple[str | Text, ...]:
@@ -22,6 +31,7 @@ def _row(outcome: Outcome) -> tuple[str | Text, ...]:
         outcome.work,
         str(outcome.threads),
         duration_text(outcome.median_ms / 1000),
+        _rate(outcome),
         duration_text(outcome.peer_ms / 1000),
         "wrong" if outcome.ratio is None else f"{outcome.ratio:.2f}×",
         _target(outcome.required, outcome.met),
@@ -30,17 +40,8 @@ def _row(outcome: Outcome) -> tuple[str | Text, ...]:
 
 
 def _mean_row(mean: Mean) -> tuple[str | Text, ...]:
-    target = _target(mean.required, mean.ratio >= mean.required)
-    return (
-        mean.filter,
-        "geometric mean",
-        str(mean.threads),
-        "",
-        "",
-        f"{mean.ratio:.2f}×",
-        target,
-        "",
-    )
+    ratio, target = f"{mean.ratio:.2f}×", _target(mean.required, mean.ratio >= mean.required)
+    return mean.filter, "geometric mean", str(mean.threads), "", "", "", ratio, target, ""
 
 
 def show_races(filter_names: Sequence[str], as_json: bool) -> None:
@@ -64,7 +65,17 @@ def show_races(filter_names: Sequence[str], as_json: bool) -> None:
         return
     if outcomes:
         show(Text(f"{machine['cpu']}, {machine['cores']} cores, {machine['vectors']}\n", "bold"))
-        headings = "Filter", "Work", "Threads", "Ours", "Peer", "Ratio", "Required", "Extra MB"
+        headings = (
+            "Filter",
+            "Work",
+            "Threads",
+            "Ours",
+            "Rate",
+            "Peer",
+            "Ratio",
+            "Required",
+            "Extra MB",
+        )
         show(
             table(
                 headings,

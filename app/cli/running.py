@@ -132,15 +132,13 @@ def run_one(
             full or output is not None,
         )
         if output:
-            check_target(
-                output, case.filter.layout(*case.inputs.arrays).dtype, case.inputs.is_stack
-            )
+            check_target(output, case.filter.layout(*case.inputs.arrays).dtype, case.has_pages)
             if output.exists() and any(map(output.samefile, files)):
                 raise InputError(f"{output} is the input: choose another name for the output")
         (report,) = finish(session, [case])
     saving = report.has_picture and not report.failure
     if output and saving and report.output is not None:
-        write_image(output, report.output, case.inputs.is_stack)
+        write_image(output, report.output, case.has_pages)
     _present(images, [report], None, as_json)
     if output and not as_json:
         show(f"Saved {output}" if saving else f"Nothing was saved to {output}")

@@ -138,7 +138,7 @@ class Job:
 
     def _estimated(self, estimate: Estimate, _alone: bool) -> None:
         case, crop, self.seconds = self.case, estimate.crop, estimate.seconds
-        self._out = SharedArray(*case.filter.layout(*tasks.cropped(case.inputs, crop)))
+        self._out = SharedArray(*case.filter.layout(*tasks.cropped(case.filter, case.inputs, crop)))
         self._reference = self._references.get(case, crop)
         self._update(
             emulated=estimate.emulated,

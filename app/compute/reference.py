@@ -15,7 +15,7 @@ KEPT_COUNT = 24
 
 class Reference:
     def __init__(self, case: Case, crop: Region | None) -> None:
-        inputs = tasks.cropped(case.inputs, crop)
+        inputs = tasks.cropped(case.filter, case.inputs, crop)
         layout, work = (
             case.filter.layout(*inputs),
             case.filter.work(*inputs, **dict(case.parameters)),

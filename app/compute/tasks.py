@@ -12,7 +12,7 @@ from kernelscope.cases import Case, Inputs, Values
 from kernelscope.compute.shared import SharedArray
 from kernelscope.engines import catalogue, control
 from kernelscope.engines.binding import Binding, Sample, bind
-from kernelscope.engines.filter import Region, Verdict
+from kernelscope.engines.filter import Filter, Region, Verdict
 from kernelscope.engines.image import Array
 from kernelscope.measure import checking
 from kernelscope.measure.cropping import centred, choose_crop, extent
@@ -46,12 +46,15 @@ class Run(NamedTuple):
     """Whether a repeat's output is not the first run's."""
 
 
-def cropped(inputs: Inputs, crop: Region | None) -> list[Array]:
-    return [array[crop] if crop else array for array in inputs.arrays]
+def cropped(definition: Filter, inputs: Inputs, crop: Region | None) -> list[Array]:
+    return definition.cut(inputs.arrays, crop) if crop else inputs.arrays
 
 
 def _operations(case: Case, crop: Region | None) -> float:
-    inputs, own = cropped(case.inputs, crop), catalogue.implementation(case.variant).operations
+    inputs, own = (
+        cropped(case.filter, case.inputs, crop),
+        catalogue.implementation(case.variant).operations,
+    )
     return own(*inputs) if own else case.filter.work(*inputs, **dict(case.parameters)).operations
 
 
@@ -77,7 +80,7 @@ def _on_copies(
     case: Case, crop: Region | None, out: Array, act: Callable[[Binding], Sample | None]
 ) -> Run:
     """Run on copies of the inputs, which a kernel cannot spoil for other cases."""
-    key, originals = (case.inputs.token, repr(crop)), cropped(case.inputs, crop)
+    key, originals = (case.inputs.token, repr(crop)), cropped(case.filter, case.inputs, crop)
     copies = _kept.copies.pop(key, None) or [array.copy() for array in originals]
     _kept.copies.clear()
     figures: dict[str, int | float] = {}
@@ -90,7 +93,10 @@ def _on_copies(
 
 def _probe(case: Case, side: int) -> tuple[float, bool]:
     """The seconds that one run on the middle of the input takes, and whether it is emulated."""
-    arrays = [array.copy() for array in cropped(case.inputs, centred(case.spatial_shape, side))]
+    arrays = [
+        array.copy()
+        for array in cropped(case.filter, case.inputs, centred(case.spatial_shape, side))
+    ]
     binding = bind(case.variant, arrays, np.empty(*case.filter.layout(*arrays)), case.values)
     start, cpu_start = time.perf_counter(), time.process_time()
     binding.run()
@@ -187,8 +193,10 @@ def fill_reference(
     key = filter_name, inputs.token, parameters, repr(crop)
     if key not in _kept.references:
         _kept.references.clear()
-        prepare = catalogue.find_filter(filter_name).reference
-        _kept.references[key] = prepare(*cropped(inputs, crop), **dict(parameters))
+        definition = catalogue.find_filter(filter_name)
+        _kept.references[key] = definition.reference(
+            *cropped(definition, inputs, crop), **dict(parameters)
+        )
     deadline = time.perf_counter() + REFERENCE_SECONDS
     for done, tile in enumerate(tiles, 1):
         control.checkpoint()
@@ -205,7 +213,7 @@ def check(
     expected: SharedArray,
     tiles: Sequence[Region],
 ) -> tuple[Verdict, dict[str, int | float]]:
-    inputs, values = cropped(case.inputs, crop), case.filter.values
+    inputs, values = cropped(case.filter, case.inputs, crop), case.filter.values
     verdict = checking.judge(case.filter, inputs, out.array, expected.array, tiles)
     return verdict, values(out.array) if values else {}
 
@@ -218,7 +226,7 @@ def check_repeat(
     expected: SharedArray,
     tiles: Sequence[Region],
 ) -> Verdict:
-    inputs = cropped(case.inputs, crop)
+    inputs = cropped(case.filter, case.inputs, crop)
     return checking.judge_repeat(
         case.filter, inputs, first.array, repeat.array, expected.array, tiles
     )

@@ -27,6 +27,8 @@ _EXTENSIONS = (".png", ".tif", ".tiff", ".npy", *_PILLOW)
 
 def formats_for(dtype: np.dtype[Any], is_stack: bool) -> tuple[str, ...]:
     """The extensions that can hold such samples, the most usual first."""
+    if dtype.kind == "c":
+        return (".npy",)
     if is_stack:
         return _EXTENSIONS[1:4]
     return _EXTENSIONS if dtype == np.uint8 else _EXTENSIONS[dtype.kind not in "ui" : 4]

@@ -29,6 +29,13 @@ class Picture:
     top: int = 0
     left: int = 0
     """Where it lies on the input."""
+    cell: float = 1
+    """The input pixels across one of its own."""
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        """The rows and columns of the input that it covers."""
+        return self.cell * self.values.shape[0], self.cell * self.values.shape[1]
 
     @classmethod
     def of(
@@ -42,11 +49,11 @@ class Picture:
 
     def read_out(self, row: int, col: int) -> str:
         """The value at a place on the input, or nothing where this picture does not reach."""
-        row, col = row - self.top, col - self.left
+        row, col = int((row - self.top) // self.cell), int((col - self.left) // self.cell)
         if not (0 <= row < self.values.shape[0] and 0 <= col < self.values.shape[1]):
             return ""
         return ", ".join(
-            f"{sample:.5g}" for sample in np.atleast_1d(self.values[row, col]).tolist()
+            f"{sample:.6g}" for sample in np.atleast_1d(self.values[row, col]).tolist()
         )
 
 

@@ -1,7 +1,7 @@
 """What one pane draws: its output, its difference from another, or the two side by side."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from kernelscope.engines.filter import Region
 from kernelscope.engines.image import Array
 from kernelscope.engines.tolerance import amount_text, pixel_errors
 from kernelscope.measure.checking import FIRST_POISON, poisoned
+from kernelscope.measure.cropping import extent
 from kernelscope.view.pictures import Levels, Picture, levels_for, to_bytes
 
 UNCHECKED_GREY = 72
@@ -45,6 +46,8 @@ class Scene:
     other: Picture | None = None
     """Shown to the right of the wipe."""
     caption: str = ""
+    is_whole: bool = False
+    """Whether it stands for all of the input, and not a crop or the first rows."""
 
 
 class Counterpart(NamedTuple):
@@ -93,12 +96,13 @@ def _errors(output: Array, other: Counterpart) -> Array:
     return _hide_unchecked(pixel_errors(output, other.array), other, 0)
 
 
-def worst_pixel(output: Array, other: Counterpart) -> Worst:
+def worst_pixel(output: Array, other: Counterpart, cell: float = 1) -> Worst:
     """On the input's coordinates. The two must be of the same crop."""
     errors = _errors(output, other)
     place = np.unravel_index(errors.argmax(), errors.shape)
-    corner = [span.start for span in other.crop] if other.crop else [0] * len(place)
-    *page, row, col = (int(start + at) for start, at in zip(corner, place, strict=True))
+    corner = ([0] * len(place) + [span.start for span in other.crop or ()])[-len(place) :]
+    page = [int(corner[0] + place[0])] if len(place) == 3 else []
+    row, col = (int(corner[axis] + (place[axis] + 0.5) * cell) for axis in (-2, -1))
     return Worst(page[0] if page else None, row, col, float(errors[place]))
 
 
@@ -126,7 +130,7 @@ def _difference(output: Array, other: Counterpart) -> Scene:
         largest if np.isfinite(largest) else float(errors.max(where=np.isfinite(errors), initial=0))
     )
     scale = (finite or 1) if errors.dtype.kind == "f" else max(finite, LEAST_FULL_SCALE)
-    heat = _hide_unchecked(_HEAT[to_bytes(errors, Levels(0, scale))], other, UNCHECKED_GREY)
+    heat = _hide_unchecked(_heat(errors, scale), other, UNCHECKED_GREY)
     caption = f"Same as the {other.name}"
     if largest and other.mismatches:
         caption = f"{np.count_nonzero(errors):,} pixels disagree with the {other.name}"
@@ -150,7 +154,41 @@ def scene_key(report: Report, mode: Mode, other: Counterpart | None) -> Hashable
     return report.case, id(report.output), filling, mode, compared
 
 
+def worst_of(report: Report, output: Array, other: Counterpart) -> Worst:
+    """Where the window shows it."""
+    if unfold := report.case.filter.unfold:
+        output, other = unfold(output), other._replace(array=unfold(other.array))
+    return worst_pixel(output, other, cell_size(report))
+
+
+def cell_size(report: Report) -> float:
+    """The input pixels across one element of the output."""
+    case, output = report.case, report.output
+    rows, cols = (extent(report.crop) if report.crop else case.spatial_shape)[-2:]
+    shape = output.shape[case.has_pages :] if output is not None else (rows, cols)
+    return float(case.filter.cell or min(rows / shape[0], cols / shape[1]))
+
+
 def compose(
+    report: Report,
+    levels: Levels,
+    page: int,
+    mode: Mode,
+    against: Against,
+    other: Counterpart | None,
+) -> Scene:
+    scene, cell = _compose(report, levels, page, mode, against, other), cell_size(report)
+    own, second = (each and replace(each, cell=cell) for each in (scene.picture, scene.other))
+    return Scene(
+        own, second, scene.caption, is_whole=bool(own and report.has_picture and not report.crop)
+    )
+
+
+def _heat(array: Array, largest: float) -> Array:
+    return _HEAT[to_bytes(array, Levels(0, largest or 1))]
+
+
+def _compose(
     report: Report,
     levels: Levels,
     page: int,
@@ -161,12 +199,15 @@ def compose(
     output, crop, definition = report.output, report.crop, report.case.filter
     if output is None:
         return Scene()
-    if definition.rescales:
-        # Until it is finished, the output holds partial sums on yet another scale.
-        if not report.has_picture:
-            return Scene()
+    if (definition.rescales or definition.maps) and not report.has_picture:
+        return Scene()  # Its levels are not known until it is finished.
+    if unfold := definition.unfold:
+        output, other = unfold(output), other and other._replace(array=unfold(other.array))
+    elif definition.rescales:
         levels = levels_for(output)
-    if report.case.inputs.is_stack:
+    if definition.maps:
+        output, other = output[page], other and other._replace(array=other.array[page])
+    elif report.case.inputs.is_stack:
         if (flat := _page_of(output, crop, page)) is None:
             return Scene(caption="It did not run on this slice")
         (output, crop), other = flat, _counterpart_page(other, page)
@@ -177,6 +218,8 @@ def compose(
     if mode == Mode.DIFFERENCE and other and other.crop == crop:
         return _difference(output, other)
     as_bytes = definition.colours or partial(to_bytes, levels=levels)
+    if definition.maps:
+        as_bytes = partial(_heat, largest=levels_for(output.astype(np.float32)).white)
     own = Picture.of(as_bytes(output), output, crop)
     if mode == Mode.OUTPUT:
         return Scene(own)

@@ -22,6 +22,7 @@ class Source:
     """Why there are no inputs: the filter cannot take these images."""
     pages: Array
     """What is shown: one page, unless the filter takes the whole stack."""
+    page_names: tuple[str, ...]
     picture: Picture
     """Of the middle page."""
     levels: Levels
@@ -41,8 +42,12 @@ class Source:
             notes.append(f"Only the first of {len(images)} files is used.")
         if count := shown.count_non_finite():
             notes.append(f"{count:,} NaN or infinite sample{'s' * (count > 1)}.")
-        pages = inputs.arrays[0] if inputs and inputs.is_stack else shown.pixels[np.newaxis]
+        pages = shown.pixels[np.newaxis]
+        if inputs and inputs.spatial_shape != shown.spatial_shape:  # A stack, or padded.
+            pages = inputs.arrays[0] if inputs.is_stack else inputs.arrays[0][np.newaxis]
         levels = levels_for(pages)
+        names = definition.maps or tuple(f"slice {page}" for page in range(len(pages)))
+        pages = np.broadcast_to(pages, (len(names), *pages.shape[1:]))
         if levels != (0, 255):
             notes.append(f"Shown with levels {levels.black:g} to {levels.white:g}.")
         picture = _picture(pages[len(pages) // 2], levels)
@@ -53,6 +58,7 @@ class Source:
             inputs,
             refusal,
             pages,
+            names,
             picture,
             levels,
             tuple(notes),

@@ -12,10 +12,15 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 _INDEX = ir.IntType(32)
+
+TARGET_FEATURES: list[str] = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+"""What numba compiles for, which NUMBA_CPU_FEATURES can narrow."""
+REGISTER_FLOATS = 16 if "+avx512f" in TARGET_FEATURES else 8
 
 
 class Vector(types.Type):  # type: ignore[misc]

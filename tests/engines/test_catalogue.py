@@ -55,8 +55,14 @@ def test_a_variant_is_right_unless_it_is_a_pitfall(variant, dtype):
         options = {
             k.keyword: k.stops[0] for k in variant.knobs if k not in ALL_KNOBS and variant.pitfall
         }
-        verdict = verdict_of(variant, picture(shape, dtype), cheap_parameters(variant), options)
-        if not variant.pitfall:
+        verdict = verdict_of(
+            variant, picture(shape, dtype), cheap_parameters(variant), {"threads": 2, **options}
+        )
+        # A mistake in sharing work among threads does no harm on one.
+        harmless = (
+            variant.engine == "serial" and "threads" in catalogue.implementation(variant).keywords
+        )
+        if not variant.pitfall or harmless:
             assert verdict.right, (shape, verdict.message)
         elif min(shape[:2]) > 1:
             assert not verdict.right

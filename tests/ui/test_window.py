@@ -6,6 +6,7 @@ from PySide6.QtGui import QDropEvent, QImage, QWheelEvent
 from PySide6.QtWidgets import QApplication, QFileDialog, QToolBar, QToolButton
 
 import kernelscope as ks
+from kernelscope.engines import catalogue
 from kernelscope.files.writing import write_image
 from support import DATA, expected, picture, verdict_on
 
@@ -293,3 +294,25 @@ def test_labels_have_the_same_colours_in_every_pane_and_a_count(app):
     app.window.sidebar.parameters.controls["invert"].click()
     app.checked()
     assert app.cards[0].detail.text().startswith("1 component.")
+
+
+def test_macroblock_maps_lie_over_the_frame(app):
+    switch_to(app, "frame-sums")
+    app.board.input.slice.setValue(3)
+    app.until(lambda: app.board.input.name.text() == "dc")
+    app.checked()
+    app.board.viewport.point_at(20, 40)
+    assert app.cards[1].view.read_out() == str(app.reports[1].output[3, 1, 2])
+    assert f"{app.reports[1].values['dc']:,} dc" in app.cards[1].detail.text()
+
+
+@pytest.mark.parametrize("name", catalogue.filters())
+def test_every_filter_draws_in_every_view(app, name):
+    switch_to(app, name)
+    for command in "Difference", "Wipe", "Worst pixel", "Output":
+        app.do(command)
+        app.checked()
+        assert all(card.view.scene.is_whole for card in app.cards)
+    app.until(lambda: not app.controller.errands.is_running("worst pixel"))
+    assert not app.window.banner.property("problem")
+    assert [card.verdict.text() for card in app.cards] == ["✓ Right"] * 3

@@ -13,8 +13,8 @@ from kernelscope.engines import control
 from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cpu.jit import kernel, step
 from kernelscope.engines.cpu.team import Team, stop_asked
+from kernelscope.engines.filters.fft.textbook import transform
 from kernelscope.engines.filters.nlm import tiles
-from kernelscope.engines.filters.nlm.fourier import transform
 from kernelscope.engines.filters.nlm.tiles import TILE_COLS, TILE_ROWS, Plan
 from kernelscope.engines.image import Array, full_scale
 from kernelscope.engines.knobs import CPU_ENGINES

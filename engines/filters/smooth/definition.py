@@ -7,19 +7,17 @@ each axis is a forward and a backward recursion, so the least cost is a few oper
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from kernelscope.engines.control import checkpoint
-from kernelscope.engines.filter import Filter, Generated, Layout, Region, Verdict, Work
+from kernelscope.engines.filter import Filter, Generated, Layout, Region, Work
 from kernelscope.engines.filters.grey.definition import as_grey
 from kernelscope.engines.image import Array
 from kernelscope.engines.settings import Real, Switch
-from kernelscope.engines.tolerance import compare_pictures
-
-RELATIVE_TOLERANCE = 1e-4
+from kernelscope.engines.tolerance import compare_to_largest
 
 _reach = partial(Real, low=0.05, high=300, stops=tuple(step / 2 for step in range(1, 61)))
 PARAMETERS = (
@@ -62,10 +60,6 @@ def reference(
     return lambda region: result[region]
 
 
-def compare(output: Array, expected: Array, _inputs: Sequence[Array]) -> Verdict:
-    return compare_pictures(output, expected, RELATIVE_TOLERANCE * float(np.abs(expected).max()))
-
-
 def spheres(depth: int, rows: int, cols: int) -> Array:
     """A seeded volume of bright spheres in noise."""
     generator = np.random.default_rng(0)
@@ -97,7 +91,7 @@ FILTER = Filter(
     layout=lambda volume: Layout(volume.shape, np.dtype(np.float32)),
     reference=reference,
     by_tiles=False,
-    compare=compare,
+    compare=compare_to_largest,
     work=lambda volume, **_values: Work(15 * volume.size, volume.nbytes + 4 * volume.size),
     rescales=True,
 )

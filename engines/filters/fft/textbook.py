@@ -1,4 +1,4 @@
-"""The textbook 2-D transform that the `per-pixel-fft` variant spends its time in."""
+"""The textbook radix-2 transform, which works out every rotation afresh."""
 
 import cmath
 
@@ -7,7 +7,7 @@ from kernelscope.engines.image import Array
 
 
 @step
-def _transform_line(line: Array, sign: float) -> None:
+def transform_line(line: Array, sign: float) -> None:
     size = len(line)
     mirror = 0
     for index in range(1, size):
@@ -32,6 +32,6 @@ def _transform_line(line: Array, sign: float) -> None:
 def transform(square: Array, sign: float) -> None:
     """In place and unscaled. The side is a power of two; `sign` is −1 forward and 1 back."""
     for row in range(len(square)):
-        _transform_line(square[row, :], sign)
+        transform_line(square[row, :], sign)
     for col in range(len(square)):
-        _transform_line(square[:, col], sign)
+        transform_line(square[:, col], sign)

@@ -1,0 +1,1 @@
+"""The 2-D Fourier transform of real data."""

@@ -1,0 +1,105 @@
+"""The Fourier transform on the CPU, from naive to tuned."""
+
+from typing import Any
+
+import numpy as np
+
+from kernelscope.engines.catalogue import variant
+from kernelscope.engines.cpu.jit import kernel
+from kernelscope.engines.cpu.team import Team, band_of
+from kernelscope.engines.filters.fft import batched
+from kernelscope.engines.filters.fft.batched import LANES, PAIR, bit_reversal, turns
+from kernelscope.engines.filters.fft.textbook import transform_line
+from kernelscope.engines.image import Array
+from kernelscope.engines.knobs import CPU_ENGINES
+
+
+@kernel
+def _summed(start: int, stop: int, lines: Array, circle: Array, spectra: Array) -> None:
+    size = len(circle)
+    for item in range(start, stop):
+        line, k = divmod(item, size)
+        total = 0j
+        for n in range(size):
+            total += lines[line, n] * circle[k * n % size]
+        spectra[line, k] = total
+
+
+def _by_sums(lines: Array, team: Team) -> Array:
+    spectra, size = np.empty_like(lines), lines.shape[1]
+    team.deal(_summed, lines.size, lines, turns(size, size), spectra, band=band_of(size))
+    return spectra
+
+
+@kernel
+def _halved(start: int, stop: int, lines: Array) -> None:
+    for line in range(start, stop):
+        transform_line(lines[line], -1.0)
+
+
+def _by_halving(lines: Array, team: Team) -> Array:
+    team.deal(_halved, len(lines), lines, band=band_of(16 * lines.shape[1]))
+    return lines
+
+
+def _both_axes(image: Array, out: Array, along_rows: Any, along_cols: Any, team: Team) -> None:
+    half = along_rows(image.astype(np.complex128), team)[:, : out.shape[1]]
+    out[...] = along_cols(half.T.copy(), team).T
+
+
+@variant("fft", engine=CPU_ENGINES, operations=lambda image: image.size * sum(image.shape))
+def dft(image: Array, out: Array, team: Team) -> None:
+    """The definition, an axis at a time: a sum over the whole line for each frequency."""
+    _both_axes(image, out, _by_sums, _by_sums, team)
+
+
+@variant("fft", engine=CPU_ENGINES, pitfall=True)
+def chunked(image: Array, out: Array, threads: int, team: Team) -> None:
+    """Cuts each row into a piece for every thread, and transforms the pieces on their own."""
+    pieces = min(1 << (threads.bit_length() - 1), image.shape[1])
+
+    def in_pieces(lines: Array, team: Team) -> Array:
+        return _by_halving(lines.reshape(len(lines) * pieces, -1), team).reshape(lines.shape)
+
+    _both_axes(image, out, in_pieces, _by_halving, team)
+
+
+@variant("fft", engine=CPU_ENGINES, name="radix-2")
+def radix_2(image: Array, out: Array, team: Team) -> None:
+    """The textbook fast transform, with whole lines dealt to the threads."""
+    _both_axes(image, out, _by_halving, _by_halving, team)
+
+
+@variant("fft", engine=CPU_ENGINES)
+def library(image: Array, out: Array, threads: int) -> None:
+    """SciPy's `rfft2`."""
+    from scipy.fft import rfft2
+
+    out[...] = rfft2(image, workers=threads)
+
+
+@variant("fft", engine=CPU_ENGINES)
+def tuned(image: Array, out: Array, team: Team) -> None:
+    """Eight radix-4 transforms at once in vector lanes, with two real columns in each."""
+    is_signal = len(image) == 1
+    if is_signal:
+        image = image.reshape(1 << (image.size.bit_length() - 1) // 2, -1)
+    rows, cols = image.shape
+    middle = np.empty((rows // 2 // LANES + 1, max(cols, PAIR), PAIR), np.float32)
+    down, across = ((bit_reversal(size), turns(size, size)) for size in image.shape)
+    team.deal(
+        batched.columns, -(-cols // PAIR), image, *down, middle, band=band_of(4 * PAIR * rows)
+    )
+    band = band_of(4 * PAIR * cols)
+    if is_signal:
+        team.deal(
+            batched.signal_rows,
+            len(middle),
+            middle,
+            *across,
+            turns(rows, image.size),
+            out,
+            band=band,
+        )
+    else:
+        team.deal(batched.image_rows, len(middle), middle, *across, out, band=band)

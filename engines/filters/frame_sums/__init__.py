@@ -1,0 +1,1 @@
+"""A video encoder's pre-analysis."""

@@ -1,0 +1,99 @@
+"""A video encoder's pre-analysis of a frame P against references A and B, per 16×16 macroblock.
+
+    intra   Σ |P − its right neighbour| + |P − its lower neighbour|, in the block of the first pixel
+    inter1  Σ |P − A|
+    inter2  Σ |P − B|
+    dc      Σ P
+
+Partial blocks count, and a neighbour beyond the frame is left out. The output has the shape
+(4, ⌈H/16⌉, ⌈W/16⌉), and is exact for integer input.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from kernelscope.engines.errors import InputError
+from kernelscope.engines.filter import Filter, Layout, Region, Verdict, Work
+from kernelscope.engines.filters.grey.definition import as_grey
+from kernelscope.engines.image import Array, Image
+from kernelscope.engines.tolerance import sample_errors
+
+SIDE = 16
+SUMS = ("intra", "inter1", "inter2", "dc")
+FLOAT_TOLERANCE = 1e-5
+"""Of a full block of the largest sample."""
+
+
+def arrange(images: Sequence[Image]) -> Sequence[Image]:
+    current, *references = (as_grey(each.first_page()) for each in images)
+    if not references:
+        notes = (
+            *current.notes,
+            "With one image, the references are copies shifted by 1 and 4 pixels.",
+        )
+        references = [
+            replace(current, pixels=np.roll(current.pixels, n, (0, 1)), notes=notes) for n in (1, 4)
+        ]
+    for other in references:
+        if other.describe() != current.describe():
+            raise InputError(
+                f"{other.name} is {other.describe()}, but {current.name} is {current.describe()}"
+            )
+    return [current, *references]
+
+
+def layout(current: Array, *_references: Array) -> Layout:
+    blocks = (-(-size // SIDE) for size in current.shape)
+    return Layout(
+        (len(SUMS), *blocks), np.dtype(np.float32 if current.dtype.kind == "f" else np.int32)
+    )
+
+
+def reference(current: Array, first: Array, second: Array) -> Callable[[Region], Array]:
+    frame = current.astype(np.float64)
+    intra = abs(np.diff(frame, axis=0, append=frame[-1:])) + abs(
+        np.diff(frame, axis=1, append=frame[:, -1:])
+    )
+    rows, cols = (np.arange(0, size, SIDE) for size in frame.shape)
+    terms = intra, abs(frame - first), abs(frame - second), frame
+    sums = np.array([np.add.reduceat(np.add.reduceat(each, cols, 1), rows) for each in terms])
+    return lambda region: sums[region].astype(layout(current).dtype)
+
+
+def compare(output: Array, expected: Array, inputs: Sequence[Array]) -> Verdict:
+    errors, tolerance = sample_errors(output, expected), 0.0
+    if output.dtype.kind == "f":
+        tolerance = FLOAT_TOLERANCE * SIDE**2 * max(float(abs(each).max()) for each in inputs)
+    counts = np.count_nonzero(errors > tolerance, axis=(1, 2))
+    if faults := [
+        f"{name} in {count:,}" for name, count in zip(SUMS, counts, strict=True) if count
+    ]:
+        return Verdict(False, f"wrong sums: {', '.join(faults)} of {output[0].size:,} macroblocks")
+    return Verdict(True, f"within {errors.max():.2g}" if errors.any() else "exact")
+
+
+def totals(output: Array) -> dict[str, int | float]:
+    wide = np.float64 if output.dtype.kind == "f" else np.int64
+    return dict(zip(SUMS, np.nan_to_num(output).sum(axis=(1, 2), dtype=wide).tolist(), strict=True))
+
+
+FILTER = Filter(
+    name="frame-sums",
+    title="Macroblock sums",
+    summary="Four sums for each 16×16 block of a frame, against two reference frames.",
+    sample="camera",
+    baseline="four-passes",
+    input_counts=(1, 3),
+    spreads_nan=True,
+    arrange=arrange,
+    layout=layout,
+    reference=reference,
+    by_tiles=False,
+    compare=compare,
+    work=lambda current, *_references: Work(13 * current.size, 3 * current.nbytes),
+    values=totals,
+    maps=SUMS,
+    cell=SIDE,
+)

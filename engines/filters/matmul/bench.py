@@ -1,0 +1,15 @@
+"""`matmul` against NumPy's BLAS."""
+
+import numpy as np
+
+from kernelscope.engines.benchmark import Benchmark
+
+BENCHMARKS = (
+    Benchmark(
+        title="1024×1024",
+        inputs=lambda _sample: tuple(np.random.default_rng(0).random((2, 1024, 1024), np.float32)),
+        peer_name="numpy.matmul",
+        peer=np.matmul,
+        required=0.6,
+    ),
+)

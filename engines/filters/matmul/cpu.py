@@ -1,0 +1,124 @@
+"""Matrix multiplication on the CPU, from naive to tuned."""
+
+from typing import Any
+
+import numpy as np
+from numpy import float32
+from threadpoolctl import threadpool_limits
+
+from kernelscope.engines.catalogue import variant
+from kernelscope.engines.cpu.jit import kernel, step
+from kernelscope.engines.cpu.team import Team, band_of
+from kernelscope.engines.cpu.vectors import REGISTER_FLOATS, load, multiply_add, splat, store
+from kernelscope.engines.image import Array
+from kernelscope.engines.knobs import CPU_ENGINES
+
+ROWS, COLS = 6, 2 * REGISTER_FLOATS
+"""A tile of sums fills twelve vector registers, and leaves enough for the factors."""
+DEPTH = 256
+"""A panel of B this deep stays in the first-level cache."""
+BAND_ROWS = 32 * ROWS
+"""A packed band of A stays in the second."""
+
+
+@kernel
+def _dot_products(start: int, stop: int, left: Array, right: Array, out: Array) -> None:
+    for row in range(start, stop):
+        for col in range(out.shape[1]):
+            total = float32(0)
+            for k in range(len(right)):
+                total += left[row, k] * right[k, col]
+            out[row, col] = total
+
+
+@variant("matmul", engine=CPU_ENGINES)
+def direct(left: Array, right: Array, out: Array, team: Team) -> None:
+    """A dot product for each element, which walks down a column of B."""
+    team.deal(_dot_products, len(out), left, right, out, band=band_of(right.size))
+
+
+@kernel
+def _scaled_rows(start: int, stop: int, left: Array, right: Array, out: Array) -> None:
+    for row in range(start, stop):
+        sums = out[row]
+        sums[:] = 0
+        for k in range(len(right)):
+            factor, line = left[row, k], right[k]
+            for col in range(len(sums)):
+                sums[col] += factor * line[col]
+
+
+@variant("matmul", engine=CPU_ENGINES)
+def reordered(left: Array, right: Array, out: Array, team: Team) -> None:
+    """Swaps the two inner loops, so that the innermost walks along rows and vectorises."""
+    team.deal(_scaled_rows, len(out), left, right, out, band=band_of(right.size))
+
+
+@variant("matmul", engine=CPU_ENGINES)
+def library(left: Array, right: Array, out: Array, threads: int) -> None:
+    """NumPy's BLAS."""
+    with threadpool_limits(threads, "blas"):
+        np.matmul(left, right, out=out)
+
+
+@kernel
+def _pack_panels(start: int, stop: int, right: Array, panels: Array) -> None:
+    """panels[p, k] is row k of B's p-th strip of columns, padded with zeros."""
+    cols = right.shape[1]
+    for k in range(start, stop):
+        for panel in range(cols // COLS):
+            store(panels, (panel, k, 0), load(right, (k, panel * COLS), COLS))
+        for col in range(cols // COLS * COLS, len(panels) * COLS):
+            panels[col // COLS, k, col % COLS] = right[k, col] if col < cols else 0
+
+
+@step
+def _add_to(out: Array, row: int, col: int, sums: Any, is_first: bool, spare: Array) -> None:
+    if row >= len(out):
+        return
+    if col + COLS <= out.shape[1]:
+        store(out, (row, col), sums if is_first else sums + load(out, (row, col), COLS))
+        return
+    store(spare, 0, sums)
+    for x in range(col, out.shape[1]):
+        out[row, x] = spare[x - col] if is_first else spare[x - col] + out[row, x]
+
+
+@step
+def _tile(strip: Array, panel: Array, depth: int) -> Any:
+    """Six rows of A times a panel of B. Each load from B is used six times."""
+    s0 = s1 = s2 = s3 = s4 = s5 = splat(float32(0), COLS)
+    for k in range(depth):
+        line, at = load(panel, k * COLS, COLS), np.uintp(k)
+        s0 = multiply_add(line, strip[0, at], s0)
+        s1 = multiply_add(line, strip[1, at], s1)
+        s2 = multiply_add(line, strip[2, at], s2)
+        s3 = multiply_add(line, strip[3, at], s3)
+        s4 = multiply_add(line, strip[4, at], s4)
+        s5 = multiply_add(line, strip[5, at], s5)
+    return s0, s1, s2, s3, s4, s5
+
+
+@kernel
+def _blocked_rows(start: int, stop: int, left: Array, panels: Array, out: Array) -> None:
+    rows, band = stop - start, out[start:stop]
+    packed, spare = np.zeros((rows + ROWS, DEPTH), float32), np.empty(COLS, float32)
+    for first in range(0, left.shape[1], DEPTH):
+        depth = min(DEPTH, left.shape[1] - first)
+        for row in range(rows):
+            source, target = left[start + row, first:], packed[row]
+            for k in range(depth):
+                target[k] = source[k]
+        for panel in range(len(panels)):
+            for top in range(0, rows, ROWS):
+                sums = _tile(packed[top:], panels[panel, first:], depth)
+                for row in range(ROWS):
+                    _add_to(band, top + row, panel * COLS, sums[row], first == 0, spare)
+
+
+@variant("matmul", engine=CPU_ENGINES)
+def tuned(left: Array, right: Array, out: Array, team: Team) -> None:
+    """Packs both matrices into cache-sized blocks, and keeps a tile of sums in registers."""
+    panels = np.empty((-(-right.shape[1] // COLS), len(right), COLS), float32)
+    team.deal(_pack_panels, len(right), right, panels, band=band_of(right.shape[1]))
+    team.deal(_blocked_rows, len(out), left, panels, out, band=BAND_ROWS)
