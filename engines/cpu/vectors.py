@@ -5,6 +5,7 @@ one. Operators take two vectors of one type, or a vector and a scalar, which is 
 `lanes` and other shapes must be constants. Nothing here checks bounds or wraps a negative index.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -309,3 +310,26 @@ def multiply_add(_typing: Any, first: Any, second: Any, addend: Any) -> Any:
         return builder.call(function, _operands(context, builder, signature, values))
 
     return vector(first, second, addend), generate
+
+
+@intrinsic
+def gap_sums(_typing: Any, first: Any, second: Any) -> Any:
+    """Σ |first − second| over each eight of 32 `uint8` lanes, as four `uint64`."""
+    if not first == second == Vector(types.uint8, 32):
+        return None
+    result = Vector(types.uint64, 4)
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        wide = context.get_value_type(result)
+        if "+avx2" in TARGET_FEATURES:  # LLVM finds this instruction only in a whole reduction.
+            function_type = ir.FunctionType(wide, [values[0].type] * 2)
+            name = "llvm.x86.avx2.psad.bw"
+            return builder.call(
+                cgutils.get_or_insert_function(builder.module, function_type, name), values
+            )
+        is_less = builder.icmp_unsigned("<", *values)
+        gaps = builder.select(is_less, builder.sub(*values[::-1]), builder.sub(*values))
+        eighths = (_pick(builder, gaps, gaps, list(range(lane, 32, 8))) for lane in range(8))
+        return functools.reduce(builder.add, (builder.zext(each, wide) for each in eighths))
+
+    return result(first, second), generate

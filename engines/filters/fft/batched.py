@@ -118,17 +118,24 @@ def image_rows(
     start: int, stop: int, middle: Array, order: Array, circle: Array, out: Array
 ) -> None:
     rows, cols = len(out), len(order)
-    batch = np.empty((cols, PAIR), float32)
+    batch, pitch = np.zeros((max(cols, LANES), PAIR), float32), cols + PAIR
+    # Padded, or the rows of a tile would all compete for one set of the cache.
+    parts = np.empty((2, LANES, pitch), float32)
     for group in range(start, stop):
         for col in range(cols):
             store(batch, order[col] * PAIR, load(middle, (group, col, 0), PAIR))
         _transform(batch, circle)
+        for col in range(0, cols, LANES):
+            transpose_tile(batch, col * PAIR, PAIR, parts[0], col, pitch)
+            transpose_tile(batch, col * PAIR + LANES, PAIR, parts[1], col, pitch)
         for lane in range(min(LANES, rows // 2 + 1 - group * LANES)):
-            k = group * LANES + lane
+            k, real, imag = group * LANES + lane, parts[0, lane], parts[1, lane]
             line, mirror = out[k], out[-k & (rows - 1)]
+            real[cols], imag[cols] = real[0], imag[0]
             for col in range(len(line)):
-                mirror[col] = _element(batch, -col & (cols - 1), lane).conjugate()
-                line[col] = _element(batch, col, lane)
+                mirror[col] = complex(real[np.uintp(cols - col)], -imag[np.uintp(cols - col)])
+            for col in range(len(line)):
+                line[col] = complex(real[col], imag[col])
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cpu.jit import kernel, step
 from kernelscope.engines.cpu.team import Team, band_of
-from kernelscope.engines.cpu.vectors import load, maximum, minimum, paired, store
+from kernelscope.engines.cpu.vectors import gap_sums, load, store
 from kernelscope.engines.filters.frame_sums.definition import SIDE
 from kernelscope.engines.image import Array
 from kernelscope.engines.knobs import CPU_ENGINES
@@ -82,96 +82,85 @@ def four_passes(current: Array, first: Array, second: Array, out: Array, team: T
 
 
 @step
-def _gap(one: Any, other: Any) -> Any:
-    return maximum(one, other) - minimum(one, other)
-
-
-@step
-def _pair_sums(samples: Any, bits: int) -> Any:
-    """Neighbours added, at twice the width, without the shuffles that widening would take."""
-    pairs = paired(samples)
-    return (pairs & (1 << bits) - 1) + (pairs >> bits)
-
-
-@step
-def _terms(own: Any, right: Any, below: Any, first: Any, second: Any, bits: int) -> Any:
-    intra = _pair_sums(_gap(own, right), bits) + _pair_sums(_gap(own, below), bits)
-    return (
-        intra,
-        _pair_sums(_gap(own, first), bits),
-        _pair_sums(_gap(own, second), bits),
-        _pair_sums(own, bits),
-    )
-
-
-@step
-def _row_terms(current: Array, first: Array, second: Array, row: int, col: int, edge: Array) -> Any:
-    rows, cols = current.shape
-    at = row * cols + col
-    if col + LANES < cols:
-        right = load(current, at + 1, LANES)
-    else:
-        right = load(edge, (row % SIDE, 1), LANES)
-    below = load(current, at + cols if row + 1 < rows else at, LANES)
-    bits = np.iinfo(current.dtype).bits
-    return _terms(
-        load(current, at, LANES),
-        right,
-        below,
-        load(first, at, LANES),
-        load(second, at, LANES),
-        bits,
-    )
+def _packed_sums(
+    current: Array, first: Array, second: Array, at: int, right: Any, below: int
+) -> Any:
+    """Four 16-bit fields a lane. Sixteen rows of eight pixels' sums just fit in each."""
+    own = load(current, at, LANES)
+    intra = gap_sums(own, right) + gap_sums(own, load(current, below, LANES))
+    inter1, inter2 = gap_sums(own, load(first, at, LANES)), gap_sums(own, load(second, at, LANES))
+    return intra + (inter1 << 16) + (inter2 << 32) + (gap_sums(own, own * 0) << 48)
 
 
 @kernel
-def _integer_rows(
-    start: int, stop: int, current: Array, first: Array, second: Array, wide: Array, out: Array
-) -> None:
-    """`wide` only lends its type, of twice the samples' width."""
-    rows, cols = current.shape
-    whole = cols // LANES * LANES
-    lanes, edge = np.empty((4, SIDE), wide.dtype), np.empty((SIDE, LANES + 1), current.dtype)
-    for y in range(start, stop):
-        top, bottom = y * SIDE, min(y * SIDE + SIDE, rows)
-        if whole == cols:  # The last pixel stands in for its own right neighbour.
-            for row in range(top, bottom):
-                store(edge, (row - top, 0), load(current, (row, cols - LANES), LANES))
-                edge[row - top, LANES] = current[row, cols - 1]
-        for col in range(0, whole, LANES):
-            intra, inter1, inter2, dc = _row_terms(current, first, second, top, col, edge)
-            for row in range(top + 1, bottom):
-                a, b, c, d = _row_terms(current, first, second, row, col, edge)
-                intra, inter1, inter2, dc = intra + a, inter1 + b, inter2 + c, dc + d
-            for which, sums in enumerate((intra, inter1, inter2, dc)):
-                store(lanes, (which, 0), sums)
-            for which in range(4):
-                for half in range(2):
-                    total = np.uint32(0)
-                    for lane in range(SIDE // 2):
-                        total = np.uint32(total + lanes[which, half * (SIDE // 2) + lane])
-                    out[which, y, col // SIDE + half] = total
-        for x in range(whole // SIDE, out.shape[2]):
-            for which in range(4):
-                out[which, y, x] = _block_sum(which, current, first, second, y, x)
-
-
-@kernel
-def _float_rows(
+def _byte_rows(
     start: int, stop: int, current: Array, first: Array, second: Array, out: Array
 ) -> None:
+    rows, cols = current.shape
+    whole = cols // LANES * LANES
+    inner = whole if whole < cols else whole - LANES
+    sums, edge = np.empty(whole // 8, np.uint64), np.empty(LANES, np.uint8)
     for y in range(start, stop):
-        for x in range(out.shape[2]):
-            for which in range(4):
-                out[which, y, x] = _block_sum(which, current, first, second, y, x)
+        sums[:] = 0
+        for row in range(y * SIDE, min(y * SIDE + SIDE, rows)):
+            line, under = row * cols, min(row + 1, rows - 1) * cols
+            for col in range(0, inner, LANES):
+                right = load(current, line + col + 1, LANES)
+                found = _packed_sums(current, first, second, line + col, right, under + col)
+                store(sums, col >> 3, load(sums, col >> 3, 4) + found)
+            if inner < whole:  # The last pixel stands in for its own right neighbour.
+                edge[LANES - 1] = current[row, cols - 1]
+                store(edge, 0, load(current, line + inner + 1, SIDE))
+                store(edge, SIDE - 1, load(current, line + inner + SIDE, SIDE))
+                found = _packed_sums(
+                    current, first, second, line + inner, load(edge, 0, LANES), under + inner
+                )
+                store(sums, inner >> 3, load(sums, inner >> 3, 4) + found)
+        for which in range(4):
+            blocks, shift, field = out[which, y], np.uint64(16 * which), np.uint64(0xFFFF)
+            for x in range(whole // SIDE):
+                halves = sums[np.uintp(2 * x)], sums[np.uintp(2 * x + 1)]
+                blocks[x] = (halves[0] >> shift & field) + (halves[1] >> shift & field)
+            for x in range(whole // SIDE, len(blocks)):
+                blocks[x] = _block_sum(which, current, first, second, y, x)
+
+
+@kernel
+def _wide_rows(
+    start: int, stop: int, current: Array, first: Array, second: Array, out: Array
+) -> None:
+    """Sums down the columns of a row of blocks, which vectorises, and only then across them."""
+    rows, cols = current.shape
+    sums, own = np.empty((4, cols), np.float32), np.empty(cols + 1, np.float32)
+    intra, inter1, inter2, dc = sums[0], sums[1], sums[2], sums[3]
+    for y in range(start, stop):
+        sums[:] = 0
+        for row in range(y * SIDE, min(y * SIDE + SIDE, rows)):
+            line, below, one, two = (
+                current[row],
+                current[min(row + 1, rows - 1)],
+                first[row],
+                second[row],
+            )
+            for col in range(cols):
+                own[col] = line[col]
+                dc[col] += own[col]
+            own[cols], right = own[cols - 1], own[1:]
+            for col in range(cols):
+                intra[col] += abs(own[col] - right[col]) + abs(own[col] - np.float32(below[col]))
+            for col in range(cols):
+                inter1[col] += abs(own[col] - np.float32(one[col]))
+                inter2[col] += abs(own[col] - np.float32(two[col]))
+        for which, x in np.ndindex(4, out.shape[2]):
+            total = 0.0  # A column's 16-bit sum is exact in float32, but a block's is not.
+            for col in range(x * SIDE, min(x * SIDE + SIDE, cols)):
+                total += sums[which, col]
+            out[which, y, x] = total
 
 
 @variant("frame-sums", engine=CPU_ENGINES)
 def tuned(current: Array, first: Array, second: Array, out: Array, team: Team) -> None:
-    """One pass, two blocks at a time, with all four sums in narrow vector lanes."""
-    frames, band = (current, first, second), band_of(SIDE * current.shape[1])
-    if current.dtype.kind == "f":
-        team.deal(_float_rows, out.shape[1], *frames, out, band=band)
-    else:
-        wide = np.empty(0, np.uint16 if current.itemsize == 1 else np.uint32)
-        team.deal(_integer_rows, out.shape[1], *frames, wide, out, band=band)
+    """One pass along the rows, by sums of absolute differences, all four packed in one lane."""
+    rows = _byte_rows if current.dtype == np.uint8 else _wide_rows
+    band = 2 * band_of(SIDE * current.shape[1])
+    team.deal(rows, out.shape[1], current, first, second, out, band=band)

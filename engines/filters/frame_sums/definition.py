@@ -37,7 +37,7 @@ def arrange(images: Sequence[Image]) -> Sequence[Image]:
             replace(current, pixels=np.roll(current.pixels, n, (0, 1)), notes=notes) for n in (1, 4)
         ]
     for other in references:
-        if other.describe() != current.describe():
+        if (other.pixels.shape, other.pixels.dtype) != (current.pixels.shape, current.pixels.dtype):
             raise InputError(
                 f"{other.name} is {other.describe()}, but {current.name} is {current.describe()}"
             )
