@@ -69,3 +69,10 @@ def wait_for(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def write_video(path, levels):
+    """An uncompressed video of 32×16 flat frames, whose levels are within 16…235."""
+    frames = (b"FRAME\n" + bytes([level]) * 512 + bytes([128]) * 256 for level in levels)
+    path.write_bytes(b"YUV4MPEG2 W32 H16 F25:1 Ip A1:1 C420jpeg\n" + b"".join(frames))
+    return path

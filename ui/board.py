@@ -110,6 +110,10 @@ class Board(QWidget):
             self._show_input(source.picture)
             for pane in self.cards:
                 self._clear(pane)
+            if (page := self.input.slice.value()) != len(source.pages) // 2:
+                self._controller.errands.run(
+                    self.input, partial(source.picture_of, page), self._show_input
+                )
             self._arrange()
 
     def _show_input(self, picture: Picture) -> None:

@@ -10,10 +10,9 @@ from kernelscope.cases import Case
 from kernelscope.compute.report import Report
 from kernelscope.compute.server import Ready
 from kernelscope.compute.session import Session
-from kernelscope.engines.image import Image
 from kernelscope.engines.settings import Setting, Value
 from kernelscope.engines.variant import Variant
-from kernelscope.files.reading import read_image
+from kernelscope.files.opening import Opened, open_files
 from kernelscope.files.samples import load_sample
 from kernelscope.ui.worker import Errands, Worker
 from kernelscope.view.source import Source
@@ -42,7 +41,7 @@ class Controller(QObject):
         self.ready: Ready | None = None
         self.errands = Errands()
         self.errands.failed.connect(self._errand_failed)
-        self._opening: tuple[Callable[[], Sequence[Image]], bool, Sequence[Path]] | None = None
+        self._opening: tuple[Callable[[], Opened], bool, Sequence[Path]] | None = None
         self._cases: dict[Pane, Case] = {}
         self._reports: dict[Case, Report] = {}
         self._submitted: dict[Pane, Case] = {}
@@ -107,14 +106,18 @@ class Controller(QObject):
         return self._cancelled
 
     def open_files(self, paths: Sequence[Path]) -> None:
-        self.open(lambda: [read_image(path, self.max_pixels) for path in paths], paths=paths)
+        self.open(lambda: open_files(paths, self.max_pixels), paths=paths)
+
+    def open_frame(self, frame: int) -> None:
+        if self.source and (clip := self.source.opened.clip):
+            self.open(lambda: open_files([clip.path], self.max_pixels, frame))
 
     def open_sample(self, name: str) -> None:
-        self.open(lambda: [load_sample(name)], is_sample=True)
+        self.open(lambda: Opened([load_sample(name)]), is_sample=True)
 
     def open(
         self,
-        read: Callable[[], Sequence[Image]],
+        read: Callable[[], Opened],
         is_sample: bool = False,
         paths: Sequence[Path] = (),
     ) -> None:
@@ -143,7 +146,7 @@ class Controller(QObject):
     def _reopen(self) -> None:
         """The user's image for the present filter, or else the filter's own sample."""
         if (source := self.source) and not source.is_sample:
-            self.open(lambda: source.images)
+            self.open(lambda: source.opened)
         else:
             self.open_sample(self.workspace.filter.sample)
 

@@ -10,6 +10,8 @@ from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QApplication, QFileDialog, QMenu, QWidget
 
 from kernelscope.engines.image import Image
+from kernelscope.files import video
+from kernelscope.files.opening import Opened
 from kernelscope.files.reading import EXTENSIONS, decode_image
 from kernelscope.files.writing import formats_for, write_image
 from kernelscope.measure.cropping import size_text
@@ -41,9 +43,9 @@ class Documents(QObject):
         return Path(recent[0]).parent if recent else Path.cwd()
 
     def ask_to_open(self) -> None:
-        patterns = " ".join(f"*.{each} *.{each.upper()}" for each in EXTENSIONS)
+        patterns = " ".join(f"*.{each} *.{each.upper()}" for each in EXTENSIONS + video.EXTENSIONS)
         dialog = QFileDialog(self._window, "Open an image", str(self._folder()))
-        dialog.setNameFilters([f"Images ({patterns})", "All files (*)"])
+        dialog.setNameFilters([f"Images and videos ({patterns})", "All files (*)"])
         dialog.setOption(QFileDialog.Option.HideNameFilterDetails)
         dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
         dialog.filesSelected.connect(
@@ -79,10 +81,10 @@ class Documents(QObject):
         elif encoded := bytes(data.data("image/png").data()):
             # Qt would decode it on this thread, and to 8 bits.
             controller.open(
-                lambda: [decode_image(io.BytesIO(encoded), PASTED, controller.max_pixels)]
+                lambda: Opened([decode_image(io.BytesIO(encoded), PASTED, controller.max_pixels)])
             )
         elif data.hasImage() and not (picture := QImage(data.imageData())).isNull():
-            controller.open(lambda: [_from_qt(picture)])
+            controller.open(lambda: Opened([_from_qt(picture)]))
         else:
             controller.problem.emit("that holds neither an image nor a file on this computer")
 
@@ -103,7 +105,7 @@ class Documents(QObject):
             for each in formats_for(output.dtype, is_stack)
             if each in _FORMAT_NAMES
         }
-        stem = f"{Path(source.images[0].name).stem}-{variant.filter}-{variant.name}"
+        stem = f"{Path(source.image.name).stem}-{variant.filter}-{variant.name}"
         stem += "-crop" if part else ""
         dialog = QFileDialog(self._window, "Save the output", str(self._folder()))
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)

@@ -88,10 +88,12 @@ class InputCard(Card):
         self.header.addSpacing(6)
 
     def show_source(self, source: Source) -> None:
-        self.name.show_text(source.images[0].name)
-        self.summary.show_text(source.images[0].describe())
+        self.name.show_text(source.image.name)
+        self.summary.show_text(source.image.describe())
         hint = "A sample. Drop or paste your own image anywhere." if source.is_sample else ""
         self.detail.show_text(" ".join(source.notes) or hint)
+        if self._page_names == source.page_names:
+            return  # Such as the next frame of a video: stay on the same map.
         self._page_names = source.page_names
         self.slice.setVisible(len(source.pages) > 1)
         with QSignalBlocker(self.slice):

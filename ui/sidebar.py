@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
 
 from kernelscope import wording
 from kernelscope.engines.errors import InputError
-from kernelscope.engines.settings import Real, Setting, Switch, Value
+from kernelscope.engines.settings import Integer, Real, Setting, Switch, Value
 from kernelscope.ui.controller import Controller
 from kernelscope.ui.widgets import label, sentence, tip
 from kernelscope.view.workspace import values_of
@@ -57,9 +57,11 @@ class SettingControl(QWidget):
         self.field.editingFinished.connect(self._typed)
 
     def show_value(self, value: Value) -> None:
-        self._value, stops = value, list(self.setting.stops)
-        nearest = min(
-            stops, key=lambda stop: (stop != value, abs(_magnitude(stop) - _magnitude(value)))
+        self._value, stops = value, self.setting.stops
+        nearest = (
+            value
+            if value in stops
+            else min(stops, key=lambda stop: abs(_magnitude(stop) - _magnitude(value)))
         )
         with QSignalBlocker(self.slider):
             self.slider.setValue(stops.index(nearest))
@@ -151,6 +153,8 @@ class Sidebar(QFrame):
         column.setContentsMargins(11, 9, 9, 9)
         column.setSpacing(16)
         column.addWidget(self.parameters)
+        self.video = Section(lambda _setting, frame: controller.open_frame(int(str(frame))))
+        column.addWidget(self.video)
         column.addWidget(self.knobs)
         column.addStretch()
         scroller = QScrollArea(widgetResizable=True)
@@ -176,6 +180,14 @@ class Sidebar(QFrame):
         self.parameters.show_settings(
             definition.title, definition.summary, parameters, setup.parameters
         )
+        clip = controller.source.opened.clip if controller.source else None
+        self.video.setVisible(clip is not None)
+        if clip:
+            about, last = "The frames before it are its references.", clip.frames - 1
+            frame = Integer(
+                name="frame", help=about, default=0, low=0, high=last, stops=range(clip.frames)
+            )
+            self.video.show_settings("Video", about, [frame], {"frame": clip.frame})
         pane, variant = setup.selected, controller.variant(setup.selected)
         title = f"Pane {setup.panes.index(pane) + 1}: {pane.engine} {pane.variant}"
         about = wording.idea_text(variant) if variant else ""

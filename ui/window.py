@@ -104,7 +104,7 @@ class MainWindow(QMainWindow):
 
     def _show_source(self) -> None:
         if source := self.controller.source:
-            self.setWindowTitle(f"{source.images[0].name} – Kernelscope")
+            self.setWindowTitle(f"{source.image.name} – Kernelscope")
             if not source.is_sample:
                 self.banner.hide()
 

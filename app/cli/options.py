@@ -38,6 +38,12 @@ def case_options(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option(
             "--full", is_flag=True, help="Run slow cases on the whole input, not on a crop."
         ),
+        click.option(
+            "--frame",
+            type=click.IntRange(min=0),
+            metavar="N",
+            help="The frame of a video, from 0.  [default: 2]",
+        ),
         files,
         click.argument("filter_name", metavar="FILTER"),
     ):

@@ -17,7 +17,7 @@ from kernelscope.engines.errors import InputError, unknown_name
 from kernelscope.engines.image import Image
 from kernelscope.engines.knobs import ENGINES
 from kernelscope.engines.variant import Variant
-from kernelscope.files.reading import read_image
+from kernelscope.files.opening import open_files
 from kernelscope.files.samples import load_sample
 from kernelscope.files.writing import check_target, write_image
 from kernelscope.machine import describe_machine
@@ -27,10 +27,12 @@ REDRAW_SECONDS = 0.25
 _COLOURS = {"ok": "green", "wrong": "red", "failed": "red", "skipped": "dim"}
 
 
-def open_inputs(filter_name: str, files: Sequence[Path], max_pixels: int) -> Sequence[Image]:
+def open_inputs(
+    filter_name: str, files: Sequence[Path], max_pixels: int, frame: int | None = None
+) -> Sequence[Image]:
     definition = catalogue.find_filter(filter_name)
-    images = [read_image(path, max_pixels) for path in files] or [load_sample(definition.sample)]
-    return definition.accept(images)
+    images = open_files(files, max_pixels, frame).images_for(definition)
+    return definition.accept(images or [load_sample(definition.sample)])
 
 
 def finish(session: Session, cases: Sequence[Case]) -> list[Report]:
@@ -98,7 +100,7 @@ def _present(
     values = [
         f"{each.name} {each.text(case.values[each.keyword])}" for each in case.filter.parameters
     ]
-    sources = ", ".join(f"{image.name} ({image.describe()})" for image in images)
+    sources = ", ".join(dict.fromkeys(f"{image.name} ({image.describe()})" for image in images))
     show(Text(", ".join([f"{case.filter.name} on {sources}", *values]), "bold"))
     for note in case.inputs.notes:
         show(note)
@@ -119,11 +121,12 @@ def run_one(
     full: bool,
     timeout: float | None,
     max_pixels: int,
+    frame: int | None,
     as_json: bool,
     **values: str | None,
 ) -> int:
     with Session(timeout=timeout) as session:
-        images = open_inputs(filter_name, files, max_pixels)
+        images = open_inputs(filter_name, files, max_pixels, frame)
         chosen = catalogue.find_variant(filter_name, engine, variant)
         case = Case.of(
             chosen,
@@ -166,11 +169,12 @@ def compare_ladder(
     full: bool,
     timeout: float | None,
     max_pixels: int,
+    frame: int | None,
     as_json: bool,
     **values: str | None,
 ) -> int:
     with Session(timeout=timeout) as session:
-        images = open_inputs(filter_name, files, max_pixels)
+        images = open_inputs(filter_name, files, max_pixels, frame)
         chosen, named = _select(filter_name, split_list(engines), split_list(variants)), None
         if baseline:
             engine, colon, name = baseline.partition(":")

@@ -51,7 +51,7 @@ def decode_image(file: BinaryIO, name: str, max_pixels: int = MAX_PIXELS) -> Ima
         raise InputError(f"{name} is cut short or damaged: {cause}") from error
 
 
-def _check_size(name: str, pixels: int, limit: int) -> None:
+def check_size(name: str, pixels: int, limit: int) -> None:
     if pixels > limit:
         raise InputError(
             f"{name} has {pixels / 1e6:g} megapixels, over the limit of {limit / 1e6:g} "
@@ -81,7 +81,7 @@ def _read_array(file: BinaryIO, name: str, max_pixels: int) -> Image:
     if dtype.hasobject:
         raise InputError(f"{name} holds pickled Python objects, which are never loaded")
     has_channels = len(shape) > 2 and shape[-1] in (3, 4)
-    _check_size(name, math.prod(shape[:-1] if has_channels else shape), max_pixels)
+    check_size(name, math.prod(shape[:-1] if has_channels else shape), max_pixels)
     file.seek(0)
     return Image.from_array(np.load(file, allow_pickle=False), name=name)
 
@@ -90,7 +90,7 @@ def _read_tiff(file: BinaryIO, name: str, max_pixels: int) -> Image:
     from kernelscope.files.tiff import TiffContents
 
     with TiffContents(file, name) as tiff:
-        _check_size(name, tiff.pixel_count, max_pixels)
+        check_size(name, tiff.pixel_count, max_pixels)
         pages, notes = tiff.read()
         pages = upright(pages, tiff.orientation, row_axis=1)
     is_stack = len(pages) > 1
@@ -111,7 +111,7 @@ def _read_picture(file: BinaryIO, name: str, max_pixels: int) -> Image:
         raise InputError(
             f"{name} is not a PNG, JPEG, TIFF, BMP, WebP, GIF, PNM or .npy image"
         ) from None
-    _check_size(name, picture.width * picture.height, max_pixels)
+    check_size(name, picture.width * picture.height, max_pixels)
     notes: tuple[str, ...] = ()
     if (frames := getattr(picture, "n_frames", 1)) > 1 and picture.format != "MPO":
         notes += (f"Only the first of {frames} frames is used.",)

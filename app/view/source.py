@@ -1,6 +1,5 @@
 """The open images, made ready for one filter and for showing."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +8,13 @@ from kernelscope.cases import Inputs
 from kernelscope.engines.errors import InputError
 from kernelscope.engines.filter import Filter
 from kernelscope.engines.image import Array, Image
+from kernelscope.files.opening import Opened
 from kernelscope.view.pictures import Levels, Picture, levels_for, to_bytes
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    images: Sequence[Image]
+    opened: Opened
     is_sample: bool
     filter_name: str
     inputs: Inputs | None
@@ -29,8 +29,9 @@ class Source:
     notes: tuple[str, ...]
 
     @classmethod
-    def prepare(cls, images: Sequence[Image], definition: Filter, is_sample: bool) -> "Source":
+    def prepare(cls, opened: Opened, definition: Filter, is_sample: bool) -> "Source":
         """Slow for a large image: never call it on the window's thread."""
+        images = opened.images_for(definition)
         shown = images[0].first_page()
         used = images if len(images) in definition.input_counts else images[:1]
         try:
@@ -52,7 +53,7 @@ class Source:
             notes.append(f"Shown with levels {levels.black:g} to {levels.white:g}.")
         picture = _picture(pages[len(pages) // 2], levels)
         return cls(
-            images,
+            opened,
             is_sample,
             definition.name,
             inputs,
@@ -63,6 +64,10 @@ class Source:
             levels,
             tuple(notes),
         )
+
+    @property
+    def image(self) -> Image:
+        return self.opened.images[0]
 
     def picture_of(self, page: int) -> Picture:
         return _picture(self.pages[page], self.levels)

@@ -8,7 +8,7 @@ import kernelscope as ks
 from kernelscope import bench
 from kernelscope.cli import display, main
 from kernelscope.files.writing import write_image
-from support import DATA, picture, python, verdict_on, without
+from support import DATA, picture, python, verdict_on, without, write_video
 
 PROMISED = {
     *("filter", "variant", "engine", "parameters", "knobs", "status", "message", "emulated"),
@@ -158,3 +158,13 @@ def test_a_missing_system_library_is_named_with_its_package(tmp_path, monkeypatc
     loader.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert display.window_problem().endswith("sudo apt install libegl1 libxcb-icccm4")
+
+
+def test_a_video_frame_has_the_two_before_it_as_references(command, tmp_path):
+    write_video(tmp_path / "clip.y4m", [16, 16, 235, 235, 16])
+    for frame, sums in {0: [0, 0, 0], 3: [0, 255, 255], 4: [255, 255, 0]}.items():
+        _, document, _ = command(f"run frame-sums clip.y4m --frame {frame} --json")
+        values = document["results"][0]["values"]
+        assert [values[name] / 512 for name in ("inter1", "inter2", "dc")] == sums
+    assert "has frames 0 to 4" in command("run frame-sums clip.y4m --frame 5")[2]
+    assert "needs one video" in command("run grey PHOTO --frame 1")[2]

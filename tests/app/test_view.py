@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from kernelscope.engines import catalogue
 from kernelscope.engines.knobs import THREADS
-from kernelscope.files.reading import read_image
+from kernelscope.files.opening import open_files
 from kernelscope.view.pictures import Levels, Picture, levels_for, to_bytes
 from kernelscope.view.scenes import Against, Counterpart, worst_pixel
 from kernelscope.view.source import Source
@@ -42,7 +42,7 @@ def test_levels():
 
 def test_an_image_with_nan_is_shown_though_nlm_refuses_it():
     source = Source.prepare(
-        [read_image(DATA / "awkward/nan.tif")], catalogue.find_filter("nlm"), False
+        open_files([DATA / "awkward/nan.tif"], 10_000), catalogue.find_filter("nlm"), False
     )
     assert (source.inputs, source.levels) == (None, (0, 1))
     assert "1 NaN or infinite sample." in source.notes

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QToolBar, QToolButton
 import kernelscope as ks
 from kernelscope.engines import catalogue
 from kernelscope.files.writing import write_image
-from support import DATA, expected, picture, verdict_on
+from support import DATA, expected, picture, verdict_on, write_video
 
 LEFT, NO_KEYS = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
@@ -316,3 +316,12 @@ def test_every_filter_draws_in_every_view(app, name):
     app.until(lambda: not app.controller.errands.is_running("worst pixel"))
     assert not app.window.banner.property("problem")
     assert [card.verdict.text() for card in app.cards] == ["✓ Right"] * 3
+
+
+def test_a_video_has_a_frame_slider(open_window, tmp_path):
+    app = open_window(write_video(tmp_path / "clip.y4m", [16, 16, 16, 235]))
+    switch_to(app, "frame-sums")
+    assert app.reports[1].values["dc"] == 0
+    app.window.sidebar.video.controls["frame"].slider.setValue(3)
+    app.checked()
+    assert app.reports[1].values["dc"] == 255 * 512
