@@ -98,7 +98,7 @@ class SwitchControl(QCheckBox):
         super().__init__(setting.name)
         self.setting = setting
         self.setToolTip(tip(setting.help))
-        self.clicked.connect(self.changed)
+        self.clicked.connect(lambda: self.changed.emit(self.isChecked()))
 
     def show_value(self, value: Value) -> None:
         self.setChecked(bool(value))

@@ -299,7 +299,7 @@ def test_labels_have_the_same_colours_in_every_pane_and_a_count(app):
 def test_macroblock_maps_lie_over_the_frame(app):
     switch_to(app, "frame-sums")
     app.board.input.slice.setValue(3)
-    app.until(lambda: app.board.input.name.text() == "dc")
+    app.until(lambda: app.board.input.name.text() == "map: dc")
     app.checked()
     app.board.viewport.point_at(20, 40)
     assert app.cards[1].view.read_out() == str(app.reports[1].output[3, 1, 2])
