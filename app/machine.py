@@ -36,20 +36,16 @@ def _processor_name() -> str:
 
 
 def describe_machine() -> dict[str, Any]:
-    from numba.core.registry import cpu_target
-
+    from kernelscope.engines.cpu.vectors import TARGET, TARGET_FEATURES
     from kernelscope.engines.cuda.adapter import find_gpu
 
-    # What numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can narrow.
-    _, target, features = cpu_target.target_context.codegen().magic_tuple()
-    enabled = features.split(",")
     gpu = find_gpu()
     return {
         "system": platform.platform(terse=True),
         "cpu": _processor_name(),
-        "cpu_target": target,
+        "cpu_target": TARGET,
         "vectors": next(
-            (name for flag, name in _VECTOR_SETS.items() if f"+{flag}" in enabled), None
+            (name for flag, name in _VECTOR_SETS.items() if f"+{flag}" in TARGET_FEATURES), None
         ),
         "cores": CORES,
         "memory_gb": round(psutil.virtual_memory().total / 2**30, 1),

@@ -18,14 +18,14 @@ def sample_errors(output: Array, expected: Array) -> Array:
     return errors
 
 
-def pixel_errors(output: Array, expected: Array) -> Array:
-    """The largest error among each pixel's channels."""
+def pixel_errors(output: Array, expected: Array, axes: int = 2) -> Array:
+    """The largest error among each pixel's channels. An axis after the first `axes` is colour."""
     errors: Array = sample_errors(output, expected)
-    if errors.ndim == 2 or errors.shape[-1] != 3:
+    if errors.ndim <= axes:
         return errors
     # max(axis=-1) over three channels is many times slower.
     worst: Array = errors[..., 0].copy()
-    for channel in range(1, 3):
+    for channel in range(1, errors.shape[-1]):
         np.maximum(worst, errors[..., channel], out=worst)
     return worst
 
@@ -37,9 +37,9 @@ def amount_text(amount: float, output: Array) -> str:
     return f"{amount:.2g}"
 
 
-def compare_pictures(output: Array, expected: Array, tolerance: float) -> Verdict:
+def compare_pictures(output: Array, expected: Array, tolerance: float, axes: int = 2) -> Verdict:
     """Right where no sample is further than `tolerance` from the reference."""
-    errors = pixel_errors(output, expected)
+    errors = pixel_errors(output, expected, axes)
     worst = float(errors.max())
     if worst == 0:
         return Verdict(True, "exact")
@@ -60,5 +60,5 @@ def compare_pictures(output: Array, expected: Array, tolerance: float) -> Verdic
 
 
 def compare_to_largest(output: Array, expected: Array, _inputs: object) -> Verdict:
-    """For long float32 sums: right to 10⁻⁴ of the largest magnitude."""
-    return compare_pictures(output, expected, 1e-4 * float(np.abs(expected).max()))
+    """For long float32 sums of one channel: right to 10⁻⁴ of the largest magnitude."""
+    return compare_pictures(output, expected, 1e-4 * float(np.abs(expected).max()), output.ndim)

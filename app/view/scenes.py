@@ -90,15 +90,15 @@ def _hide_unchecked(array: Array, other: Counterpart, filler: int) -> Array:
     return hidden
 
 
-def _errors(output: Array, other: Counterpart) -> Array:
+def _errors(output: Array, other: Counterpart, axes: int = 2) -> Array:
     if other.mismatches:
         return other.mismatches(output, other.array).astype(np.float32)
-    return _hide_unchecked(pixel_errors(output, other.array), other, 0)
+    return _hide_unchecked(pixel_errors(output, other.array, axes), other, 0)
 
 
-def worst_pixel(output: Array, other: Counterpart, cell: float = 1) -> Worst:
+def worst_pixel(output: Array, other: Counterpart, cell: float = 1, paged: bool = False) -> Worst:
     """On the input's coordinates. The two must be of the same crop."""
-    errors = _errors(output, other)
+    errors = _errors(output, other, 2 + paged)
     place = np.unravel_index(errors.argmax(), errors.shape)
     corner = ([0] * len(place) + [span.start for span in other.crop or ()])[-len(place) :]
     page = [int(corner[0] + place[0])] if len(place) == 3 else []
@@ -158,7 +158,7 @@ def worst_of(report: Report, output: Array, other: Counterpart) -> Worst:
     """Where the window shows it."""
     if unfold := report.case.filter.unfold:
         output, other = unfold(output), other._replace(array=unfold(other.array))
-    return worst_pixel(output, other, cell_size(report))
+    return worst_pixel(output, other, cell_size(report), report.case.has_pages)
 
 
 def cell_size(report: Report) -> float:

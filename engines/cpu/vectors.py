@@ -19,8 +19,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 
 _INDEX = ir.IntType(32)
 
-TARGET_FEATURES: list[str] = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-"""What numba compiles for, which NUMBA_CPU_FEATURES can narrow."""
+_, TARGET, _features = cpu_target.target_context.codegen().magic_tuple()
+TARGET_FEATURES: list[str] = _features.split(",")
+"""What numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can narrow."""
 REGISTER_FLOATS = 16 if "+avx512f" in TARGET_FEATURES else 8
 
 
@@ -48,6 +49,11 @@ def _constants(*arguments: Any) -> bool:
 def _pick(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     mask = ir.Constant(ir.VectorType(_INDEX, len(lanes)), lanes)
     return builder.shuffle_vector(first, second, mask)
+
+
+def _call(builder: Any, name: str, result: Any, values: Any) -> Any:
+    function_type = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), values)
 
 
 def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
@@ -224,6 +230,37 @@ def every(_typing: Any, vector: Any, first: Any, stride: Any) -> Any:
     return Vector(vector.element, len(lanes))(vector, first, stride), generate
 
 
+@intrinsic
+def permuted(_typing: Any, vector: Any, places: Any) -> Any:
+    """vector[places], for a vector of places that are all within it."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        if "+avx2" in TARGET_FEATURES and vector == Vector(types.int32, 8):  # LLVM misses this.
+            return _call(builder, "llvm.x86.avx2.permd", values[0].type, values)
+        result = values[0]
+        for lane in map(_INDEX, range(vector.lanes)):
+            picked = builder.extract_element(values[0], builder.extract_element(values[1], lane))
+            result = builder.insert_element(result, picked, lane)
+        return result
+
+    return vector(vector, places), generate
+
+
+@intrinsic
+def running_sums(_typing: Any, carried: Any, pair: Any) -> Any:
+    """For floats, with `pair` as halves a and b: (carried + a, carried + a + b), and the latter."""
+    result = types.Tuple([pair, carried])
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        lanes, half = list(range(pair.lanes)), carried.lanes
+        a, b = (_pick(builder, values[1], values[1], part) for part in (lanes[:half], lanes[half:]))
+        # In this order, one call waits on the last for a single addition.
+        first, second = builder.fadd(values[0], a), builder.fadd(values[0], builder.fadd(a, b))
+        return context.make_tuple(builder, result, [_pick(builder, first, second, lanes), second])
+
+    return result(carried, pair), generate
+
+
 def _same_bits(vector: Vector, element: Any) -> tuple[Vector, Callable[..., Any]]:
     result = Vector(element, vector.lanes * vector.element.bitwidth // element.bitwidth)
 
@@ -305,9 +342,7 @@ def multiply_add(_typing: Any, first: Any, second: Any, addend: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lowered = context.get_value_type(vector)
         name = f"llvm.fmuladd.v{vector.lanes}f{vector.element.bitwidth}"
-        function_type = ir.FunctionType(lowered, [lowered] * 3)
-        function = cgutils.get_or_insert_function(builder.module, function_type, name)
-        return builder.call(function, _operands(context, builder, signature, values))
+        return _call(builder, name, lowered, _operands(context, builder, signature, values))
 
     return vector(first, second, addend), generate
 
@@ -322,11 +357,7 @@ def gap_sums(_typing: Any, first: Any, second: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         wide = context.get_value_type(result)
         if "+avx2" in TARGET_FEATURES:  # LLVM finds this instruction only in a whole reduction.
-            function_type = ir.FunctionType(wide, [values[0].type] * 2)
-            name = "llvm.x86.avx2.psad.bw"
-            return builder.call(
-                cgutils.get_or_insert_function(builder.module, function_type, name), values
-            )
+            return _call(builder, "llvm.x86.avx2.psad.bw", wide, values)
         is_less = builder.icmp_unsigned("<", *values)
         gaps = builder.select(is_less, builder.sub(*values[::-1]), builder.sub(*values))
         eighths = (_pick(builder, gaps, gaps, list(range(lane, 32, 8))) for lane in range(8))

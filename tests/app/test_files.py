@@ -142,3 +142,20 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     with pytest.raises(ks.InputError, match="no space left"):
         write_image(path, picture((4, 4)))
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"old"]
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a é.mp4", "mp4v"), ("a.avi", "MJPG")])
+def test_any_frame_of_a_compressed_video_is_found(tmp_path, name, codec):
+    import cv2
+
+    from kernelscope.files.opening import open_files
+
+    video = cv2.VideoWriter(str(tmp_path / name), cv2.VideoWriter_fourcc(*codec), 25, (64, 48))
+    for number in range(30):
+        video.write(np.full((48, 64, 3), (0, 100, 8 * number), np.uint8))
+    video.release()
+    for frame in 2, 13, 29:
+        images, clip = open_files([tmp_path / name], 10_000, frame)
+        reds = [each.pixels[..., 0].mean() for each in images]
+        assert reds == pytest.approx([8 * frame, 8 * frame - 8, 8 * frame - 16], abs=3.9)
+        assert clip.frames == 30

@@ -57,6 +57,13 @@ def test_the_worst_pixel_is_on_the_inputs_coordinates_and_in_a_checked_tile():
     assert worst_pixel(output, other) == (None, 11, 22, 5)
 
 
+def test_the_worst_pixel_of_a_volume_three_columns_wide_is_not_taken_for_colour():
+    output = np.zeros((4, 5, 3), np.float32)
+    other = Counterpart(Against.REFERENCE, output.copy(), None)
+    output[3, 1, 2] = 7
+    assert worst_pixel(output, other, paged=True) == (3, 1, 2, 7)
+
+
 def store(content):
     settings_path().parent.mkdir()
     settings_path().write_bytes(content)

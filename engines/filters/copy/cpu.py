@@ -4,15 +4,14 @@ import numpy as np
 
 from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cpu.jit import kernel
+from kernelscope.engines.cpu.streaming import STREAMING_BYTES, copy_bytes
 from kernelscope.engines.cpu.team import Team
-from kernelscope.engines.cpu.vectors import finish_streaming, load, store, stream
+from kernelscope.engines.cpu.vectors import finish_streaming
 from kernelscope.engines.image import Array
 from kernelscope.engines.knobs import CPU_ENGINES
 
-LINE, ROW = 64, 4096
+ROW = 4096
 BAND_ROWS = 512
-STREAMING_BYTES = 16 * 2**20
-"""Past this the copy would not stay in cache anyway."""
 
 
 @variant("copy", engine=CPU_ENGINES)
@@ -23,20 +22,8 @@ def library(image: Array, out: Array) -> None:
 
 @kernel
 def _copy_rows(start: int, stop: int, source: Array, streaming: bool, target: Array) -> None:
-    first, last = start * ROW, min(stop * ROW, len(target))
-    aligned: int = min(first + -(int(np.intp(target.ctypes.data)) + first) % LINE, last)
-    rest = last - (last - aligned) % LINE
-    for at in range(first, aligned):
-        target[at] = source[at]
-    if streaming:
-        for at in range(aligned, rest, LINE):
-            stream(target, at, load(source, at, LINE))
-        finish_streaming()
-    else:
-        for at in range(aligned, rest, LINE):
-            store(target, at, load(source, at, LINE))
-    for at in range(rest, last):
-        target[at] = source[at]
+    copy_bytes(source[start * ROW :], target[start * ROW : stop * ROW], streaming)
+    finish_streaming()
 
 
 @variant("copy", engine=CPU_ENGINES)

@@ -1,6 +1,7 @@
 """The input, unchanged. Its speed is the ceiling for every filter that memory holds back."""
 
 from kernelscope.engines.filter import Filter, Work
+from kernelscope.engines.image import Image
 from kernelscope.engines.tolerance import compare_pictures
 
 FILTER = Filter(
@@ -11,6 +12,8 @@ FILTER = Filter(
     baseline="library",
     arrange=lambda images: images,
     reference=lambda image: lambda region: image[region],
-    compare=lambda output, expected, _inputs: compare_pictures(output, expected, 0),
+    compare=lambda output, expected, _inputs: compare_pictures(
+        output, expected, 0, len(Image.from_array(output).spatial_shape)
+    ),
     work=lambda image: Work(operations=image.size, bytes=2 * image.nbytes),
 )

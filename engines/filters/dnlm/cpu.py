@@ -11,7 +11,8 @@ from kernelscope.engines.filters.dnlm.definition import FLAT_LIMIT
 from kernelscope.engines.filters.dnlm.taps import edge_taps
 from kernelscope.engines.filters.nlm import cpu as nlm
 from kernelscope.engines.filters.nlm import tiles
-from kernelscope.engines.filters.nlm.tiles import LANES, TILE_COLS, TILE_ROWS, Plan
+from kernelscope.engines.filters.nlm.offsets import sum_tile
+from kernelscope.engines.filters.nlm.tiles import LANES, TILE_ROWS, WIDE, Plan
 from kernelscope.engines.image import Array, full_scale
 from kernelscope.engines.knobs import CPU_ENGINES
 
@@ -56,16 +57,13 @@ def direct(
 
 
 @step
-def _edges_at(planes: Array, channel: int, row: int, col: int, taps: Array) -> Vector:
-    half, own = len(taps) // 2, load(planes, (channel, row, col), LANES)
-    edges = splat(np.float32(0), LANES)
+def _edges_at(planes: Array, channel: int, row: int, at: int, taps: Array) -> Vector:
+    half, own = len(taps) // 2, load(planes, (channel, row, at), WIDE)
+    edges = splat(np.float32(0), WIDE)
     for y in range(len(taps)):
-        # A sum for each row of taps lets the rows overlap in the pipeline.
-        line = splat(np.float32(0), LANES)
         for x in range(len(taps)):
-            other = load(planes, (channel, row - half + y, col - half + x), LANES)
-            line = multiply_add(other - own, taps[y, x], line)
-        edges += line
+            other = load(planes, (channel, row - half + y, at + (x - half) * LANES), WIDE)
+            edges = multiply_add(other - own, taps[y, x], edges)
     return edges
 
 
@@ -73,32 +71,32 @@ def _edges_at(planes: Array, channel: int, row: int, col: int, taps: Array) -> V
 def _sharpest_rows(
     start: int, stop: int, image: Array, plan: Plan, taps: Array, sharpest: Array
 ) -> None:
-    """sharpest[row] = max |L| along it. L itself is not kept: it is cheap, and would be large."""
-    planes, _, _ = tiles.workspace(image, stop - start, plan)
-    peaks = np.empty(LANES, np.float32)
-    for left in range(0, image.shape[1], TILE_COLS):
-        tiles.load_tile(image, start, left, plan, planes)
+    """sharpest[start] = max |L| in the band. L is not kept: it is cheap, and would be large."""
+    copies, _, _, line = tiles.workspace(image, stop - start, plan, 1)
+    planes = copies[0]
+    peak, peaks = splat(np.float32(0), WIDE), np.empty(WIDE, np.float32)
+    for left in range(0, image.shape[1], LANES * plan.strip):
+        tiles.load_tile(image, start, left, plan, line, planes)
         for channel, row in np.ndindex(len(planes), stop - start):
-            peak = splat(sharpest[start + row], LANES)
             # Lanes past the image's edge hold its mirror image, which has the same maximum.
-            for col in range(0, min(TILE_COLS, image.shape[1] - left), LANES):
-                edges = _edges_at(planes, channel, plan.margin + row, plan.side + col, taps)
+            for at in range(plan.margin * LANES, (plan.margin + plan.strip) * LANES, WIDE):
+                edges = _edges_at(planes, channel, plan.margin + row, at, taps)
                 peak = maximum(peak, maximum(edges, edges * -1))
-            store(peaks, 0, peak)
-            for lane in range(LANES):
-                sharpest[start + row] = max(sharpest[start + row], peaks[lane])
+    store(peaks, 0, peak)
+    for lane in range(WIDE):
+        sharpest[start] = max(sharpest[start], peaks[lane])
 
 
 @step
-def _sharpen_tile(
-    planes: Array, plan: Plan, rows: int, cols: int, taps: Array, gain: np.float32, values: Array
-) -> None:
-    """U over the tile and as far round it as the window reaches."""
+def _sharpen_tile(planes: Array, plan: Plan, taps: Array, gain: np.float32, values: Array) -> None:
+    """U over each strip and as far round it as the window reaches."""
+    first, last = plan.margin - plan.radius, plan.margin + plan.strip + plan.radius
     for channel in range(len(planes)):
-        for row in range(plan.margin - plan.radius, plan.margin + rows + plan.radius):
-            for col in range(plan.side - plan.radius, plan.side + cols + plan.radius, LANES):
-                edges, at = _edges_at(planes, channel, row, col, taps), (channel, row, col)
-                store(values, at, multiply_add(edges, gain, load(planes, at, LANES)))
+        for row in range(first, planes.shape[1] - first):
+            for at in range(first * LANES, last * LANES, WIDE):
+                place = channel, row, min(at, last * LANES - WIDE)
+                edges = _edges_at(planes, channel, row, place[2], taps)
+                store(values, place, multiply_add(edges, gain, load(planes, place, WIDE)))
 
 
 @kernel
@@ -112,17 +110,15 @@ def _tuned_rows(
     cells: Array,
     out: Array,
 ) -> None:
-    rows = stop - start
-    planes, lines, sums = tiles.workspace(image, rows, plan)
-    values = np.zeros_like(planes)
-    for left in range(0, image.shape[1], TILE_COLS):
+    copies, lines, sums, line = tiles.workspace(image, stop - start, plan, 2)
+    planes, values = copies[0], copies[1]
+    for left in range(0, image.shape[1], LANES * plan.strip):
+        tiles.load_tile(image, start, left, plan, line, planes)
+        _sharpen_tile(planes, plan, taps, gain, values)
+        sum_tile(planes, values, plan, lines, cells, sums)
         if stop_asked(cells):
             return
-        cols = min(TILE_COLS, image.shape[1] - left)
-        tiles.load_tile(image, start, left, plan, planes)
-        _sharpen_tile(planes, plan, rows, cols, taps, gain, values)
-        tiles.sum_tile(planes, values, plan, rows, cols, lines, sums)
-        tiles.store_tile(sums, plan, start, left, rows, cols, out)
+        tiles.store_tile(sums, plan, start, left, line, out)
 
 
 @variant("dnlm", engine=CPU_ENGINES)
@@ -144,4 +140,5 @@ def tuned(
     team.deal(_sharpest_rows, len(out), image, edges_only, taps, sharpest, band=TILE_ROWS)
     gain = _gain(image, float(sharpest.max()), sharpen)
     plan = tiles.plan_for(image, window, patch, sigma, reach=log_size // 2)
-    team.deal(_tuned_rows, len(out), image, plan, taps, gain, control.cells(), out, band=TILE_ROWS)
+    band = TILE_ROWS * 3 // 4  # It keeps a second set of planes.
+    team.deal(_tuned_rows, len(out), image, plan, taps, gain, control.cells(), out, band=band)

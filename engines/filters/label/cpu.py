@@ -157,7 +157,7 @@ def tuned(
     masks, before = np.empty((rows, cols // runs.WORD + 1), np.uint64), np.zeros(rows + 1, np.int64)
     team.deal(runs.find_masks, rows, image, *limits, masks, before, band=band)
     before.cumsum(out=before)
-    parents = np.empty(before[-1] + 1, np.int32)
+    parents = np.empty(before[-1] + runs.LANES, np.int32)
     forest = masks, before, connectivity == 8, parents, np.zeros(rows, bool)
     team.deal(runs.join_bands, rows, *forest, band=band)
     runs.join_seams(1, rows, *forest)

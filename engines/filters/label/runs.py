@@ -9,14 +9,22 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
-from kernelscope.engines.cpu.bits import count_ones, trailing_zeros
+from kernelscope.engines.cpu.bits import count_ones
 from kernelscope.engines.cpu.jit import kernel, step
-from kernelscope.engines.cpu.vectors import bits_within, load, splat, store
+from kernelscope.engines.cpu.streaming import STREAMING_BYTES, copy_bytes
+from kernelscope.engines.cpu.vectors import (
+    bits_within,
+    finish_streaming,
+    load,
+    permuted,
+    splat,
+    store,
+)
 from kernelscope.engines.filters.label.forest import number_roots, unite
 from kernelscope.engines.image import Array
 
 WORD = 64
-LANES = 16
+LANES = 8
 ONE, TOP = uint64(1), uint64(WORD - 1)
 
 
@@ -50,6 +58,16 @@ def find_masks(
 
 
 @step
+def _join(parents: Array, lower: np.uint32, upper: np.uint32) -> None:
+    """Most contacts are a run's first, or join what is joined. Neither takes a branch here."""
+    own, other = np.uint32(parents[lower]), parents[np.uint32(parents[upper])]
+    own = np.uint32(own + (own == lower) * (other - own))
+    parents[lower] = own
+    if own != other:
+        unite(parents, own, other)
+
+
+@step
 def _join_row(masks: Array, row: int, before: Array, corners: bool, parents: Array) -> None:
     """Two runs touch where the later one starts, so each contact is one bit."""
     upper_runs, lower_runs = before[row - 1], before[row]
@@ -63,10 +81,10 @@ def _join_row(masks: Array, row: int, before: Array, corners: bool, parents: Arr
             contacts |= lower_starts & upper_left | upper_starts & lower_left
         while contacts:
             so_far = contacts ^ (contacts - ONE)
-            unite(
+            _join(
                 parents,
-                lower_runs + count_ones(lower_starts & so_far),
-                upper_runs + count_ones(upper_starts & so_far),
+                np.uint32(lower_runs + count_ones(lower_starts & so_far)),
+                np.uint32(upper_runs + count_ones(upper_starts & so_far)),
             )
             contacts &= ~so_far
         upper_runs += count_ones(upper_starts)
@@ -93,39 +111,68 @@ def join_seams(
     for row in range(start, stop):
         if seams[row]:
             _join_row(masks, row, before, corners, parents)
-    number_roots(parents)
+    number_roots(parents[: before[-1] + 1])
+
+
+def _places() -> Array:
+    """For a pixel's left neighbour and eight pixels as nine bits: how many runs on each pixel is
+    from the last that started before them. At most four start, so lane 7 can be the background."""
+    bits = np.arange(2 << LANES)[:, np.newaxis] >> np.arange(LANES + 1) & 1
+    starts = np.cumsum(bits[:, 1:] > bits[:, :-1], axis=1)
+    return np.where(bits[:, 1:], starts, LANES - 1).astype(np.int32)
+
+
+PLACES = _places()
+BUT_LAST = np.array([-1] * (LANES - 1) + [0], np.int32)
 
 
 @step
-def _fill(line: Array, start: int, stop: int, label: np.int32) -> None:
-    """Whole vectors, which may overshoot: whatever comes next in the row overwrites the excess."""
-    labels = splat(label, LANES)
-    while start + LANES <= len(line):
-        store(line, start, labels)
-        start += LANES
-        if start >= stop:
-            return
-    for col in range(start, stop):
-        line[col] = label
+def _write_word(word: uint64, left: uint64, labels: Array, run: int, line: Array, at: int) -> int:
+    """Gives the last run that has started. It has no branch that noise could mislead."""
+    if word == left:
+        label = splat(np.int32(labels[np.uint32(run)] if word else 0), LANES)
+        for first in range(0, WORD, LANES):
+            store(line, at + first, label)
+        return run
+    starts = word & ~left
+    for first in range(0, WORD, LANES):
+        shift = uint64(first)
+        nine = (
+            word >> shift - ONE & uint64(511) if first else word << ONE & uint64(511) | left & ONE
+        )
+        near = load(labels, run + count_ones(starts & (ONE << shift) - ONE), LANES)
+        places = load(PLACES, (nine, 0), LANES)
+        store(line, at + first, permuted(near & load(BUT_LAST, 0, LANES), places))
+    return int(run + count_ones(starts))
 
 
 @kernel
 def write_labels(
     start: int, stop: int, masks: Array, before: Array, labels: Array, out: Array
 ) -> None:
+    """`labels` has LANES entries to spare."""
+    streaming, words = out.nbytes > STREAMING_BYTES, masks.shape[1]
+    spare = np.empty(words * WORD, np.int32)
+    # A row's last word overshoots it, so that goes by way of `spare`. When streaming, all do.
+    direct = 0 if streaming else words - 1
+    source, target = spare.view(np.uint8), out.view(np.uint8)
     for row in range(start, stop):
-        line, run = out[row], before[row]
-        done, inside, previous = 0, 0, uint64(0)
-        for index in range(masks.shape[1]):
+        line, run, previous = out[row], before[row], uint64(0)
+        for index in range(direct):
             word = masks[row, index]
-            edges, previous = word ^ _shifted(word, previous), word
-            while edges:
-                edge = index * WORD + trailing_zeros(edges)
-                _fill(line, done, edge, labels[np.uint32(run * inside)])
-                done, inside = edge, 1 - inside
-                run += inside
-                edges &= edges - ONE
-        _fill(line, done, len(line), np.int32(0))
+            run = _write_word(word, _shifted(word, previous), labels, run, line, index * WORD)
+            previous = word
+        for index in range(direct, words):
+            word, at = masks[row, index], (index - direct) * WORD
+            run = _write_word(word, _shifted(word, previous), labels, run, spare, at)
+            previous = word
+        if streaming:
+            copy_bytes(source, target[row], streaming)
+        else:
+            tail = line[direct * WORD :]
+            for col in range(len(tail)):
+                tail[col] = spare[col]
+    finish_streaming()
 
 
 @kernel
@@ -137,7 +184,7 @@ def label_alone(image: Array, low: Any, high: Any, corners: bool, out: Array) ->
     find_masks(top, rows, image, low, high, masks, before)
     for row in range(rows):
         before[row + 1] += before[row]
-    parents = np.empty(before[rows] + 1, np.int32)
+    parents = np.empty(before[rows] + LANES, np.int32)
     join_bands(top, rows, masks, before, corners, parents, np.empty(1, np.bool_))
-    number_roots(parents)
+    number_roots(parents[: before[rows] + 1])
     write_labels(top, rows, masks, before, parents, out)

@@ -15,7 +15,8 @@ from kernelscope.engines.cpu.jit import kernel, step
 from kernelscope.engines.cpu.team import Team, stop_asked
 from kernelscope.engines.filters.fft.textbook import transform
 from kernelscope.engines.filters.nlm import tiles
-from kernelscope.engines.filters.nlm.tiles import TILE_COLS, TILE_ROWS, Plan
+from kernelscope.engines.filters.nlm.offsets import sum_tile
+from kernelscope.engines.filters.nlm.tiles import LANES, TILE_ROWS, Plan
 from kernelscope.engines.image import Array, full_scale
 from kernelscope.engines.knobs import CPU_ENGINES
 
@@ -281,20 +282,19 @@ def moving_sums(
 
 @kernel
 def _tuned_rows(start: int, stop: int, image: Array, plan: Plan, cells: Array, out: Array) -> None:
-    rows = stop - start
-    planes, lines, sums = tiles.workspace(image, rows, plan)
-    for left in range(0, image.shape[1], TILE_COLS):
+    copies, lines, sums, line = tiles.workspace(image, stop - start, plan, 1)
+    planes = copies[0]
+    for left in range(0, image.shape[1], LANES * plan.strip):
+        tiles.load_tile(image, start, left, plan, line, planes)
+        sum_tile(planes, planes, plan, lines, cells, sums)
         if stop_asked(cells):
             return
-        cols = min(TILE_COLS, image.shape[1] - left)
-        tiles.load_tile(image, start, left, plan, planes)
-        tiles.sum_tile(planes, planes, plan, rows, cols, lines, sums)
-        tiles.store_tile(sums, plan, start, left, rows, cols, out)
+        tiles.store_tile(sums, plan, start, left, line, out)
 
 
 @variant("nlm", engine=CPU_ENGINES)
 def tuned(image: Array, out: Array, window: int, patch: int, sigma: float, team: Team) -> None:
-    """Moving sums in cache-sized tiles and SIMD, with each weight used for both of its pixels."""
+    """Moving sums on one strip in each SIMD lane, with each weight used for both of its pixels."""
     image, out = image.reshape(*image.shape[:2], -1), out.reshape(*out.shape[:2], -1)
     plan = tiles.plan_for(image, window, patch, sigma)
     team.deal(_tuned_rows, len(out), image, plan, control.cells(), out, band=TILE_ROWS)

@@ -1,8 +1,8 @@
-"""The steps of the tuned CPU kernel, which works on one cache-sized tile at a time.
+"""How the tuned CPU kernel lays a tile out: as side-by-side strips, one in each vector lane.
 
-For each offset (down, across), running column sums give every patch distance in a row for the cost
-of one. The pair (p, p + offset) has the same weight from both ends, so only half the offsets are
-visited. Samples stay in the input's units, where 8-bit sums are exact in float32.
+A plane is [row, column within the strip, lane]. So the neighbour to the right is the next whole
+vector: every load is aligned, and a sum can run along a row. Samples stay in the input's units,
+where 8-bit sums are exact in float32.
 """
 
 import math
@@ -13,31 +13,28 @@ from numba import njit
 
 from kernelscope.engines.cpu.jit import step
 from kernelscope.engines.cpu.vectors import (
-    Vector,
+    REGISTER_FLOATS,
     load,
     maximum,
     minimum,
-    multiply_add,
-    reinterpret,
-    splat,
     store,
+    transpose_tile,
 )
 from kernelscope.engines.image import Array, full_scale
 
-LANES = 16
-WIDE = 32
-"""The exponential is one long chain of dependent steps, so it needs many lanes in flight."""
-TILE_ROWS, TILE_COLS = 128, 256
-"""The planes and sums of a grey tile fill most of a 512 kB second-level cache."""
+LANES = REGISTER_FLOATS
+STEP = 4
+"""Columns taken at once. The exponential is one long chain, so several must be in flight."""
+WIDE = STEP * LANES
+TILE_ROWS, TILE_COLS = 256, 512
+"""The most. Each strip works out its own margins, so larger tiles repeat less."""
 GROUP = 7
-"""Offsets across that share a pass. Their columns and weights fit in the first-level cache."""
-
-LEAST_EXPONENT = -60.0
-"""Smaller weights add nothing, and their products could be denormal, which is slow."""
-ROUNDER = np.float32(1.5 * 2**23)
-"""Adding this leaves the nearest integer in a float's low bits."""
+"""Offsets across that share a pass."""
 DRIFT_LIMIT = 1e-3
 """The relative error in a weight that running sums may cause."""
+CACHE_LINE = 16
+"""In floats."""
+_TURNED = 8
 
 
 class Plan(NamedTuple):
@@ -46,48 +43,74 @@ class Plan(NamedTuple):
     radius: int
     patch: int
     margin: int
-    """Rows kept around a tile."""
-    side: int
-    """Columns kept around a tile: more than the margin, since whole vectors overshoot."""
+    """Rows and columns kept around a strip, with one to spare for vectors that overshoot."""
+    strip: int
+    """Columns in each lane."""
     slope: np.float32
     """weight = 2 ** (slope × distance)"""
-    running: bool
+    runs_down: bool
+    runs_across: bool
     ceiling: np.float32
     """The largest sample of an integer output, or 0 for floats."""
 
 
 def plan_for(image: Array, window: int, patch: int, sigma: float, reach: int = 0) -> Plan:
     """`image` is [row, col, channel]. `reach` is how far a value looks beyond its own pixel."""
-    scale, radius = full_scale(image.dtype), window // 2
-    margin = radius + max(patch // 2, reach)
-    side = -(-(margin + GROUP) // LANES) * LANES + LANES
-    slope = -math.log2(math.e) / (2 * (sigma * scale) ** 2 * image.shape[2])
-    ceiling = 0.0 if image.dtype.kind == "f" else scale
-    running = _may_run(image, patch, sigma)
-    return Plan(radius, patch, margin, side, np.float32(slope), running, np.float32(ceiling))
+    (_, cols, channels), scale, radius = image.shape, full_scale(image.dtype), window // 2
+    tiles = -(-cols // TILE_COLS)
+    strip = -(-cols // (tiles * WIDE)) * STEP
+    return Plan(
+        radius,
+        patch,
+        radius + max(patch // 2, reach) + 1,
+        strip,
+        np.float32(-math.log2(math.e) / (2 * (sigma * scale) ** 2 * channels)),
+        *_may_run(image, patch, sigma, strip + window),
+        np.float32(0 if image.dtype.kind == "f" else scale),
+    )
 
 
-def _may_run(image: Array, patch: int, sigma: float) -> bool:
-    """Whether what a strong edge leaves behind in a running float32 sum is harmless."""
-    if image.dtype == np.uint8:
-        return True
+def _may_run(image: Array, patch: int, sigma: float, length: int) -> tuple[bool, bool]:
+    """Down and across: whether what a strong edge leaves in a running float32 sum is harmless."""
+    is_bytes = image.dtype == np.uint8
+    if is_bytes and 255**2 * patch**2 * image.shape[2] < 2**24:
+        return True, True
     span = (float(image.max()) - float(image.min())) / full_scale(image.dtype)
-    drift = 2.0**-24 * span**2 * patch * math.sqrt(2 * TILE_ROWS * patch)
-    return bool(drift < DRIFT_LIMIT * 2 * sigma**2)
-
-
-@njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
-def aligned(planes: int, rows: int, cols: int) -> Array:
-    """Uninitialised float32 planes that start on a cache line."""
-    size = planes * rows * cols
-    memory = np.empty(size + LANES, np.float32)
-    first = -np.intp(memory.ctypes.data) // 4 % LANES
-    return memory[first : first + size].reshape(planes, rows, cols)
+    rounding, allowed = 2.0**-24 * span**2, DRIFT_LIMIT * 2 * sigma**2
+    down = 0.0 if is_bytes else rounding * patch * math.sqrt(2 * TILE_ROWS * patch)
+    across = rounding * patch**2 * math.sqrt(2 * length)
+    return down < allowed, down + across < allowed
 
 
 @step
-def whole_vectors(count: int) -> int:
-    return (count + LANES - 1) // LANES * LANES
+def rounded_up(count: int, unit: int) -> int:
+    return (count + unit - 1) // unit * unit
+
+
+@njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+def workspace(image: Array, rows: int, plan: Plan, copies: int) -> tuple[Array, ...]:
+    """One thread's `copies` of the planes, its columns and weights, its sums, and one image line.
+
+    They share an allocation, which the allocator keeps. Several would be paged in on every call.
+    """
+    channels, margin = image.shape[2], plan.margin
+    stride = rounded_up(plan.strip + 2 * margin, _TURNED) * LANES
+    length = rounded_up(GROUP * (plan.strip + 2 * margin + STEP) + 4 * margin + 8, 2) * LANES
+    width = rounded_up(plan.strip, _TURNED) * LANES
+    lines_at = copies * channels * (rows + 2 * margin) * stride
+    sums_at = lines_at + 2 * length
+    line_at = sums_at + (channels + 1) * rows * width
+    size = line_at + LANES * plan.strip + 2 * margin + _TURNED
+    memory = np.empty(size + CACHE_LINE, np.float32)
+    memory = memory[-np.intp(memory.ctypes.data) // 4 % CACHE_LINE :]
+    for at in range(lines_at, sums_at):
+        memory[at] = 0  # Some columns are read before they are written, and must be finite.
+    return (
+        memory[:lines_at].reshape(copies, channels, rows + 2 * margin, stride),
+        memory[lines_at:sums_at].reshape(2, length),
+        memory[sums_at:line_at].reshape(channels + 1, rows, width),
+        memory[line_at:size],
+    )
 
 
 @step
@@ -98,218 +121,57 @@ def _mirror(index: int, size: int) -> int:
 
 
 @step
-def load_tile(image: Array, top: int, left: int, plan: Plan, planes: Array) -> None:
+def _read_line(source: Array, left: int, channel: int, line: Array) -> None:
+    """From a row [col, channel] of the image, mirrored at its ends."""
+    width = len(source)
+    inside, beyond = max(0, -left), min(len(line), width - left)
+    for col in range(inside):
+        line[col] = source[_mirror(left + col, width), channel]
+    given, wanted = source[left + inside :], line[inside:]
+    if source.shape[1] == 1:  # With the stride a constant, the loop vectorises.
+        for col in range(beyond - inside):
+            wanted[col] = given.flat[col]
+    else:
+        for col in range(beyond - inside):
+            wanted[col] = given[col, channel]
+    for col in range(beyond, len(line)):
+        line[col] = source[_mirror(left + col, width), channel]
+
+
+@step
+def load_tile(image: Array, top: int, left: int, plan: Plan, line: Array, planes: Array) -> None:
     """Fill `planes` with the tile at (top, left) and its mirrored surroundings."""
-    height, width, channels = image.shape
-    left -= plan.side
-    inside, beyond = max(0, -left), min(planes.shape[2], width - left)
-    for channel in range(channels):
+    for channel in range(len(planes)):
         for row in range(planes.shape[1]):
-            source_row = _mirror(top - plan.margin + row, height)
-            for col in range(inside):
-                planes[channel, row, col] = image[source_row, _mirror(left + col, width), channel]
-            source, target = image[source_row, left + inside :], planes[channel, row, inside:]
-            # With the stride a constant, the grey loop vectorises.
-            if channels == 1:
-                for col in range(beyond - inside):
-                    target[col] = source.flat[col]
-            else:
-                for col in range(beyond - inside):
-                    target[col] = source[col, channel]
-            for col in range(beyond, planes.shape[2]):
-                planes[channel, row, col] = image[source_row, _mirror(left + col, width), channel]
+            source = image[_mirror(top - plan.margin + row, len(image))]
+            _read_line(source, left - plan.margin, channel, line)
+            target = planes[channel, row]
+            for col in range(0, len(target) // LANES, _TURNED):
+                for lane in range(0, LANES, _TURNED):
+                    at = lane * plan.strip + col
+                    transpose_tile(line, at, plan.strip, target, col * LANES + lane, LANES)
 
 
 @step
-def _sum_columns(
-    guide: Array, corner: int, shift: int, patch: int, pitch: int, count: int, columns: Array
-) -> None:
-    """columns[k·pitch + x] = Σ (guide[p] − guide[p + shift + k])², for p down from corner + x."""
-    channels, rows, stride = guide.shape
-    for x in range(0, pitch, LANES):
-        for k in range(count):
-            total = splat(np.float32(0), LANES)
-            for channel in range(channels):
-                for row in range(patch):
-                    at = corner + x + (channel * rows + row) * stride
-                    gap = load(guide, at, LANES) - load(guide, at + shift + k, LANES)
-                    total = multiply_add(gap, gap, total)
-            store(columns, k * pitch + x, total)
-
-
-@step
-def _slide_columns(
-    guide: Array, corner: int, shift: int, patch: int, pitch: int, count: int, columns: Array
-) -> None:
-    """The same sums, from those of the row above."""
-    channels, rows, stride = guide.shape
-    for channel in range(channels):
-        leaving = corner + (channel * rows - 1) * stride
-        entering = leaving + patch * stride
-        for x in range(0, pitch, LANES):
-            old, new = load(guide, leaving + x, LANES), load(guide, entering + x, LANES)
-            for k in range(count):
-                old_gap = old - load(guide, leaving + x + shift + k, LANES)
-                new_gap = new - load(guide, entering + x + shift + k, LANES)
-                total = multiply_add(new_gap, new_gap, load(columns, k * pitch + x, LANES))
-                store(columns, k * pitch + x, multiply_add(old_gap * -1, old_gap, total))
-
-
-@step
-def _weight(distance: Vector, slope: np.float32) -> Vector:
-    """2 ** (slope × distance), to one part in 10⁴."""
-    distance = minimum(distance, np.float32(LEAST_EXPONENT) / slope)
-    rounded = multiply_add(distance, slope, ROUNDER)
-    rest = multiply_add(distance, slope, ROUNDER - rounded)
-    power = multiply_add(rest, 0.0550091, 0.24221098)
-    power = multiply_add(multiply_add(power, rest, 0.69328289), rest, 1.0)
-    # The whole part of the exponent goes straight into the float's exponent bits.
-    bits = reinterpret(power, np.int32) + (reinterpret(rounded, np.int32) << 23)
-    return reinterpret(bits, np.float32)
-
-
-@step
-def _patch_sums(columns: Array, x: int, patch: int) -> Vector:
-    distance = load(columns, x, WIDE)
-    for col in range(x + 1, x + patch, 2):
-        distance += load(columns, col, WIDE) + load(columns, col + 1, WIDE)
-    return distance
-
-
-@step
-def _weigh(columns: Array, length: int, plan: Plan, weights: Array) -> None:
-    """weights[x], from the sum of a patch's width of columns."""
-    # Summing one step ahead lets the loads run while the exponential's chain waits on itself.
-    distance = _patch_sums(columns, 0, plan.patch)
-    for x in range(0, length, WIDE):
-        store(weights, x, _weight(distance, plan.slope))
-        distance = _patch_sums(columns, x + WIDE, plan.patch)
-
-
-@step
-def _gather(
-    weights: Array,
-    weight_at: int,
-    weight_step: int,
-    values: Array,
-    value_at: int,
-    value_step: int,
-    count: int,
-    width: int,
-    sums: Array,
-    row: int,
-) -> None:
-    """Add `count` weighted values to each pixel of a row. The last plane of `sums` is Σ weight."""
-    channels, rows, stride = values.shape
-    for x in range(0, width, LANES):
-        total, weight_total = load(sums, (0, row, x), LANES), load(sums, (channels, row, x), LANES)
-        for k in range(count):
-            weight = load(weights, weight_at + x + k * weight_step, LANES)
-            total = multiply_add(weight, load(values, value_at + x + k * value_step, LANES), total)
-            weight_total += weight
-        store(sums, (0, row, x), total)
-        store(sums, (channels, row, x), weight_total)
-    for channel in range(1, channels):
-        value_at += rows * stride
-        for x in range(0, width, LANES):
-            total = load(sums, (channel, row, x), LANES)
-            for k in range(count):
-                weight = load(weights, weight_at + x + k * weight_step, LANES)
-                total = multiply_add(
-                    weight, load(values, value_at + x + k * value_step, LANES), total
-                )
-            store(sums, (channel, row, x), total)
-
-
-@step
-def _add_offsets(
-    guide: Array,
-    values: Array,
-    plan: Plan,
-    down: int,
-    across: int,
-    count: int,
-    rows: int,
-    cols: int,
-    lines: Array,
-    sums: Array,
-) -> None:
-    """Add the offsets (down, across … across + count − 1) and their opposites to a tile's sums."""
-    columns, weights = lines[0], lines[1]
-    stride, half = guide.shape[2], plan.patch // 2
-    shift = down * stride + across
-    # A pair counts if either end is in the tile, so p starts above it and runs past its sides.
-    before = max(across + count - 1, 0)
-    pitch = whole_vectors(before + cols + max(-across, 0) + 2 * half)
-    for row in range(-down, rows):
-        origin = (plan.margin + row) * stride + plan.side
-        corner = origin - before - half * stride - half
-        if plan.running and row > -down:
-            _slide_columns(guide, corner, shift, plan.patch, pitch, count, columns)
-        else:
-            _sum_columns(guide, corner, shift, plan.patch, pitch, count, columns)
-        _weigh(columns, count * pitch, plan, weights)
-        if row >= 0:
-            _gather(weights, before, pitch, values, origin + shift, 1, count, cols, sums, row)
-        if row + down < rows:
-            _gather(
-                weights,
-                before - across,
-                pitch - 1,
-                values,
-                origin - across,
-                -1,
-                count,
-                cols,
-                sums,
-                row + down,
-            )
-
-
-@step
-def sum_tile(
-    guide: Array, values: Array, plan: Plan, rows: int, cols: int, lines: Array, sums: Array
-) -> None:
-    """Σ weight·value for each channel, then Σ weight, over every pixel's window."""
-    for row in range(rows):
-        for x in range(0, cols, LANES):
-            for channel in range(len(values)):
-                own = load(values, (channel, plan.margin + row, plan.side + x), LANES)
-                store(sums, (channel, row, x), own)
-            store(sums, (len(values), row, x), splat(np.float32(1), LANES))
-    for down in range(plan.radius + 1):
-        for across in range(-plan.radius if down else 1, plan.radius + 1, GROUP):
-            count = min(GROUP, plan.radius + 1 - across)
-            _add_offsets(guide, values, plan, down, across, count, rows, cols, lines, sums)
-
-
-@step
-def store_tile(
-    sums: Array, plan: Plan, top: int, left: int, rows: int, cols: int, out: Array
-) -> None:
-    channels = out.shape[2]
-    for row in range(rows):
-        target = out[top + row, left:]
+def store_tile(sums: Array, plan: Plan, top: int, left: int, line: Array, out: Array) -> None:
+    channels, cols = out.shape[2], min(LANES * plan.strip, out.shape[1] - left)
+    for row in range(sums.shape[1]):
+        target, weights = out[top + row, left:], sums[channels, row]
         for channel in range(channels):
-            for x in range(0, cols, LANES):
-                mean = load(sums, (channel, row, x), LANES) / load(sums, (channels, row, x), LANES)
+            means = sums[channel, row]
+            for at in range(0, plan.strip * LANES, WIDE):
+                mean = load(means, at, WIDE) / load(weights, at, WIDE)
                 if plan.ceiling:
                     mean = minimum(maximum(mean + 0.5, 0), plan.ceiling)
-                store(sums, (channel, row, x), mean)
-            means = sums[channel, row]
+                store(means, at, mean)
+            # From the right, so that a strip overwrites what the one before it overshot.
+            for col in range(len(means) // LANES - _TURNED, -1, -_TURNED):
+                for lane in range(0, LANES, _TURNED):
+                    at = lane * plan.strip + col
+                    transpose_tile(means, col * LANES + lane, LANES, line, at, plan.strip)
             if channels == 1:
                 for col in range(cols):
-                    target.flat[col] = means[col]
+                    target.flat[col] = line[col]
             else:
                 for col in range(cols):
-                    target[col, channel] = means[col]
-
-
-@njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
-def workspace(image: Array, rows: int, plan: Plan) -> tuple[Array, Array, Array]:
-    """One thread's planes, lines (columns and weights) and sums, for tiles of `rows` rows."""
-    channels, cols = image.shape[2], whole_vectors(min(image.shape[1], TILE_COLS))
-    planes = aligned(channels, rows + 2 * plan.margin, cols + 2 * plan.side)
-    lines = aligned(2, 1, GROUP * whole_vectors(cols + 2 * plan.margin) + 2 * WIDE + 2 * plan.side)
-    lines[:] = 0  # Lanes past a row's end are never used, but garbage in them could be slow.
-    return planes, lines, aligned(channels + 1, rows, cols)
+                    target[col, channel] = line[col]

@@ -90,6 +90,7 @@ def hard_images():
     return {
         "calm below a storm": (calm.astype(np.float32), 0.005),
         "16-bit calm below a storm": ((calm * 65535).astype(np.uint16), 0.005),
+        "calm beside a storm": (np.tile(calm.T, 4).astype(np.float32), 0.02),
         "large floats": (picture((20, 20), np.float32) * 60000, 0.3),
         "negative floats": (picture((20, 20), np.float32) * 200 - 100, 40),
         "constant": (np.full((9, 9), 0.7, np.float32), 0.3),
@@ -138,6 +139,6 @@ def test_tuned_memory_does_not_grow_with_the_image(name):
     out = ks.apply(name, image, window=3)
     assert (
         100_000
-        < peak_allocation(lambda: ks.apply(name, image, window=3, out=out))
+        < peak_allocation(lambda: ks.apply(name, image, window=3, threads=2, out=out))
         < FIXED_ALLOWANCE / 4
     )

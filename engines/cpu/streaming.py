@@ -1,0 +1,28 @@
+"""Copying to an output that is too large to stay in cache, without first reading it in."""
+
+import numpy as np
+
+from kernelscope.engines.cpu.jit import step
+from kernelscope.engines.cpu.vectors import load, store, stream
+from kernelscope.engines.image import Array
+
+LINE = 64
+STREAMING_BYTES = 16 * 2**20
+"""Past this an output would not stay in cache anyway."""
+
+
+@step
+def copy_bytes(source: Array, target: Array, streaming: bool) -> None:
+    """Fill `target`. After streaming, the kernel must end with `finish_streaming`."""
+    aligned: int = min(-int(np.intp(target.ctypes.data)) % LINE, len(target))
+    rest = len(target) - (len(target) - aligned) % LINE
+    for at in range(aligned):
+        target[at] = source[at]
+    if streaming:
+        for at in range(aligned, rest, LINE):
+            stream(target, at, load(source, at, LINE))
+    else:
+        for at in range(aligned, rest, LINE):
+            store(target, at, load(source, at, LINE))
+    for at in range(rest, len(target)):
+        target[at] = source[at]
