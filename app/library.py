@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +20,7 @@ from kernelscope.engines.catalogue import Function
 from kernelscope.engines.errors import InputError
 from kernelscope.engines.image import Array, Image
 from kernelscope.files.reading import MAX_PIXELS, read_image
+from kernelscope.files.video import is_video
 from kernelscope.results import Result, result_of
 
 
@@ -28,6 +30,8 @@ def load(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Array
     A multi-page file gives a stack, [page, row, col]. Whatever is dropped or converted, such as
     alpha, is told in a warning. Raises InputError for a file that cannot be used.
     """
+    if is_video(Path(path)):
+        raise InputError(f"{path} is a video, which only the window and the command line open")
     image = read_image(path, max_pixels)
     for note in image.notes:
         warnings.warn(f"{image.name}: {note}", stacklevel=2)
@@ -38,7 +42,10 @@ def load(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Array
 
 def _accepted(filter_name: str, arrays: Sequence[ArrayLike]) -> Sequence[Image]:
     definition = catalogue.find_filter(filter_name)
-    return definition.accept([Image.from_array(array) for array in arrays])
+    names = [f"input {n + 1}" for n in range(len(arrays))] if len(arrays) > 1 else ["the array"]
+    return definition.accept(
+        [Image.from_array(array, name=name) for array, name in zip(arrays, names, strict=False)]
+    )
 
 
 def apply(

@@ -10,7 +10,7 @@ VERDICTS = {"ok": "✓ Right", "wrong": "✗ Wrong", "failed": "! Failed", "skip
 
 
 def verdict_text(report: Report) -> str:
-    return VERDICTS[status_of(report)]
+    return "✓ Part right" if report.is_right and report.crop else VERDICTS[status_of(report)]
 
 
 def idea_text(variant: Variant) -> str:
@@ -31,7 +31,8 @@ def _value_text(name: str, value: float) -> str:
 
 def values_text(report: Report) -> str:
     """Such as "24 components, 7 scans"."""
-    return ", ".join(_value_text(*item) for item in report.values.items())
+    text = ", ".join(_value_text(*item) for item in report.values.items())
+    return f"{text} in this part" if text and report.crop else text
 
 
 def time_text(report: Report) -> str:

@@ -3,6 +3,11 @@
 They are an array, so that compiled code can use them and another process can share them.
 """
 
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from kernelscope.engines.image import Array
@@ -12,10 +17,28 @@ STOP, DONE, TOTAL, COMPILING, TETHERED = range(5)
 SIZE = 5
 
 _cells: Array = np.zeros(SIZE, np.int64)
+_deadline = math.inf
 
 
 class Stopped(BaseException):
     """The work was asked to stop. A kernel's own `except Exception` must not swallow it."""
+
+
+class _Overdue(BaseException):
+    pass
+
+
+@contextmanager
+def at_most(seconds: float) -> Iterator[None]:
+    """Leave the body at its first checkpoint after this much processor time."""
+    global _deadline
+    _deadline = time.process_time() + seconds
+    try:
+        yield
+    except _Overdue:
+        pass
+    finally:
+        _deadline = math.inf
 
 
 def cells() -> Array:
@@ -32,6 +55,8 @@ def checkpoint() -> None:
     """Raise Stopped if that is asked for. Long work calls this every few milliseconds."""
     if _cells[STOP]:
         raise Stopped
+    if _deadline < math.inf and time.process_time() > _deadline:
+        raise _Overdue
 
 
 def report(done: int, total: int) -> None:

@@ -99,8 +99,8 @@ class Filter:
     """The input pixels across one output element. Otherwise the output is scaled to fit."""
     unfold: Callable[[Array], Array] | None = None
     """(output): rearranged for showing, as a half spectrum is."""
-    colours: Callable[[Array], Array] | None = None
-    """(output): 8-bit grey or RGB, for an output that is not itself a picture."""
+    colours: Callable[[Array, tuple[int, int]], Array] | None = None
+    """(output, where its corner is on the input): 8-bit grey or RGB, where it is no picture."""
     mismatches: Callable[[Array, Array], Array] | None = None
     """(output, expected): where they disagree, for outputs that may differ and both be right."""
 
@@ -122,6 +122,6 @@ class Filter:
             if count := image.count_non_finite():
                 raise InputError(
                     f"{image.name} has {count:,} NaN or infinite sample{'s' * (count > 1)}, "
-                    f"which {self.name} would spread to the pixels nearby"
+                    f"which {self.name} would spread through its output"
                 )
         return arranged

@@ -24,6 +24,8 @@ class Image:
     name: str = "the array"
     notes: tuple[str, ...] = ()
     """What was dropped or converted on the way here."""
+    was_narrowed: bool = False
+    """Its sample type was chosen to fit its values."""
 
     @classmethod
     def from_array(
@@ -51,10 +53,11 @@ class Image:
             if channels in (2, 4):
                 notes += ("Alpha is ignored.",)
             pixels = pixels[..., :3] if channels > 2 else pixels[..., 0]
+        was_narrowed = pixels.dtype.newbyteorder("=") not in SAMPLE_TYPES
         if pixels.dtype not in SAMPLE_TYPES:
             pixels, conversion = _to_sample_type(pixels)
             notes += conversion
-        return cls(np.ascontiguousarray(pixels), is_stack, name, notes)
+        return cls(np.ascontiguousarray(pixels), is_stack, name, notes, was_narrowed)
 
     @property
     def is_colour(self) -> bool:
@@ -87,7 +90,7 @@ class Image:
         """Such as "512×512 8-bit grey"."""
         rows, cols = self.pixels.shape[self.is_stack :][:2]
         depth = "float" if self.pixels.dtype.kind == "f" else f"{8 * self.pixels.itemsize}-bit"
-        pages = f", {len(self.pixels)} pages" if self.is_stack else ""
+        pages = f", {len(self.pixels)} page{'s' * (len(self.pixels) > 1)}" if self.is_stack else ""
         return f"{cols}×{rows} {depth} {'RGB' if self.is_colour else 'grey'}{pages}"
 
 

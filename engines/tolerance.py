@@ -5,16 +5,19 @@ import numpy as np
 from kernelscope.engines.filter import Verdict
 from kernelscope.engines.image import Array
 
+OVERFLOW = Verdict(False, "the right answer overflows float32: scale the input down")
+
 
 def sample_errors(output: Array, expected: Array) -> Array:
     """|output − expected|. NaN counts as infinitely wrong, unless NaN is what was expected."""
     if output.dtype.kind == "u":
         return np.asarray(np.maximum(output, expected) - np.minimum(output, expected))
+    if output.dtype.kind == "i":
+        return np.asarray(np.abs(np.subtract(output, expected, dtype=np.int64)))
     with np.errstate(invalid="ignore", over="ignore"):
         errors = np.asarray(np.abs(output - expected))
-    if output.dtype.kind != "i":
-        errors[np.isnan(errors)] = np.inf
-        errors[(output == expected) | (np.isnan(output) & np.isnan(expected))] = 0
+    errors[np.isnan(errors)] = np.inf
+    errors[(output == expected) | (np.isnan(output) & np.isnan(expected))] = 0
     return errors
 
 
@@ -37,7 +40,9 @@ def amount_text(amount: float, output: Array) -> str:
     return f"{amount:.2g}"
 
 
-def compare_pictures(output: Array, expected: Array, tolerance: float, axes: int = 2) -> Verdict:
+def compare_pictures(
+    output: Array, expected: Array, tolerance: float, axes: int = 2, unit: str = "pixels"
+) -> Verdict:
     """Right where no sample is further than `tolerance` from the reference."""
     errors = pixel_errors(output, expected, axes)
     worst = float(errors.max())
@@ -46,9 +51,9 @@ def compare_pictures(output: Array, expected: Array, tolerance: float, axes: int
     if worst <= tolerance:
         differing = np.count_nonzero(errors)
         return Verdict(
-            True, f"within {amount_text(worst, output)} on {differing:,} of {errors.size:,} pixels"
+            True, f"within {amount_text(worst, output)} on {differing:,} of {errors.size:,} {unit}"
         )
-    wrong = f"{np.count_nonzero(errors > tolerance):,} of {errors.size:,} pixels"
+    wrong = f"{np.count_nonzero(errors > tolerance):,} of {errors.size:,} {unit}"
     if np.isinf(worst):
         return Verdict(False, f"{wrong} are wrong, with NaN or infinity among them")
     if errors.size > 1 and output.min() == output.max():
@@ -59,6 +64,12 @@ def compare_pictures(output: Array, expected: Array, tolerance: float, axes: int
     )
 
 
-def compare_to_largest(output: Array, expected: Array, _inputs: object) -> Verdict:
+def compare_to_largest(
+    output: Array, expected: Array, _inputs: object, unit: str = "pixels"
+) -> Verdict:
     """For long float32 sums of one channel: right to 10⁻⁴ of the largest magnitude."""
-    return compare_pictures(output, expected, 1e-4 * float(np.abs(expected).max()), output.ndim)
+    with np.errstate(over="ignore"):
+        largest = float(np.abs(expected).max())
+    if not np.isfinite(largest):
+        return OVERFLOW
+    return compare_pictures(output, expected, 1e-4 * largest, output.ndim, unit)

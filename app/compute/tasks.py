@@ -22,6 +22,8 @@ QUICK_SECONDS = 0.3
 PROBE_SECONDS = 0.04
 """A probe this long, and twice as long as the one before, is mostly work."""
 LONGEST_PROBE_SECONDS = 0.5
+PROBE_LIMIT_SECONDS = 2.0
+"""Work that depends on the picture can outgrow every model."""
 REFERENCE_SECONDS = 0.25
 OUR_FIRST_PROBE, USERS_FIRST_PROBE = 4, 64
 """Sides. A user's kernel may be right on its real input, yet crash on a tiny one."""
@@ -91,7 +93,7 @@ def _on_copies(
     return Run(sample, not unchanged, figures)
 
 
-def _probe(case: Case, side: int) -> tuple[float, bool]:
+def _probe(case: Case, side: int, limit: float = PROBE_LIMIT_SECONDS) -> tuple[float, bool]:
     """The seconds that one run on the middle of the input takes, and whether it is emulated."""
     arrays = [
         array.copy()
@@ -99,7 +101,8 @@ def _probe(case: Case, side: int) -> tuple[float, bool]:
     ]
     binding = bind(case.variant, arrays, np.empty(*case.filter.layout(*arrays)), case.values)
     start, cpu_start = time.perf_counter(), time.process_time()
-    binding.run()
+    with control.at_most(limit):
+        binding.run()
     wall, cpu = time.perf_counter() - start, time.process_time() - cpu_start
     # Wall time alone would count a pause of this process, or another program's turn.
     return min(wall, cpu + PROBE_SECONDS / 4), binding.emulated
@@ -116,7 +119,7 @@ def _warm_up(case: Case) -> float:
     if (case.variant, case.inputs.token, case.parameters, case.knobs) in _kept.warm:
         return 0.0
     with compile_timer() as times:
-        _, emulated = _probe(case, _first_side(case))
+        _, emulated = _probe(case, _first_side(case), math.inf)
     if len(_kept.warm) > 100:
         _kept.warm.clear()
     _kept.warm.add((case.variant, case.inputs.token, case.parameters, case.knobs))
@@ -133,7 +136,9 @@ def estimate(case: Case) -> Estimate:
         crop = centred(case.spatial_shape, side)
         seconds, emulated = _probe(case, side)
         # A hiccup must not pass for a slow kernel.
-        if seconds > PROBE_SECONDS and (seconds > 8 * earlier or not earlier_work):
+        if PROBE_SECONDS < seconds < PROBE_LIMIT_SECONDS and (
+            seconds > 8 * earlier or not earlier_work
+        ):
             seconds = min(seconds, _probe(case, side)[0])
         work = _operations(case, crop)
         whole = seconds * _operations(case, None) / work
@@ -181,6 +186,7 @@ def sample(
     return run._replace(differs=not checking.same_bits(first.array, out.array))
 
 
+@np.errstate(over="ignore", invalid="ignore")  # The verdict speaks of an overflow.
 def fill_reference(
     filter_name: str,
     inputs: Inputs,

@@ -24,6 +24,8 @@ class Opened(NamedTuple):
 def open_files(paths: Sequence[Path], max_pixels: int, frame: int | None = None) -> Opened:
     if len(paths) == 1 and is_video(paths[0]):
         return Opened(*read_frames(paths[0], frame, max_pixels))
+    for path in filter(is_video, paths):
+        raise InputError(f"{path.name} is a video: give it on its own")
     if frame is not None:
         raise InputError("--frame needs one video as the input")
     return Opened([read_image(path, max_pixels) for path in paths])

@@ -10,6 +10,7 @@ from kernelscope.files.reading import check_size
 
 EXTENSIONS = ("mp4", "avi", "y4m")
 REFERENCES = 2
+EARLY = "Frame 0 stands in for the frames before it."
 
 
 class Clip(NamedTuple):
@@ -44,12 +45,14 @@ def read_frames(path: Path, frame: int | None, max_pixels: int) -> tuple[list[Im
         if frame >= count:
             raise InputError(f"{path.name} has frames 0 to {count - 1}, and no frame {frame}")
         first, images = max(0, frame - REFERENCES), []
+        notes = ("Video is decoded to 8-bit RGB.", *[EARLY] * (frame < REFERENCES))
         video.set(cv2.CAP_PROP_POS_FRAMES, first)
         for number in range(first, frame + 1):
             found, bgr = video.read()
             if not found:
                 raise InputError(f"{path.name} is cut short or damaged at frame {number}")
-            images.append(Image.from_array(bgr[..., ::-1], name=f"{path.name}, frame {number}"))
+            name = f"{path.name}, frame {number}"
+            images.append(Image.from_array(bgr[..., ::-1], name=name, notes=notes))
     finally:
         video.release()
     return (images[::-1] + images[:1] * REFERENCES)[: REFERENCES + 1], Clip(path, frame, count)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -217,15 +216,20 @@ def _compose(
         return Scene()
     if mode == Mode.DIFFERENCE and other and other.crop == crop:
         return _difference(output, other)
-    as_bytes = definition.colours or partial(to_bytes, levels=levels)
-    if definition.maps:
-        as_bytes = partial(_heat, largest=levels_for(output.astype(np.float32)).white)
-    own = Picture.of(as_bytes(output), output, crop)
+
+    def as_bytes(array: Array, part: Region | None) -> Array:
+        if definition.maps:
+            return _heat(array, levels_for(output.astype(np.float32)).white)
+        if definition.colours:
+            return definition.colours(array, (part[0].start, part[1].start) if part else (0, 0))
+        return to_bytes(array, levels)
+
+    own = Picture.of(as_bytes(output, crop), output, crop)
     if mode == Mode.OUTPUT:
         return Scene(own)
     if other is None:
         return Scene(own, caption=f"Output only: the {against} is not ready")
     if mode == Mode.DIFFERENCE:
         return Scene(own, caption="Output only: the baseline ran on another part")
-    shown = _hide_unchecked(as_bytes(other.array), other, UNCHECKED_GREY)
+    shown = _hide_unchecked(as_bytes(other.array, other.crop), other, UNCHECKED_GREY)
     return Scene(own, Picture.of(shown, other.array, other.crop), f"◂ output     {other.name} ▸")

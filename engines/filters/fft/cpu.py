@@ -13,6 +13,8 @@ from kernelscope.engines.filters.fft.textbook import transform_line
 from kernelscope.engines.image import Array
 from kernelscope.engines.knobs import CPU_ENGINES
 
+LONG_LINE = 1 << 14
+
 
 @kernel
 def _summed(start: int, stop: int, lines: Array, circle: Array, spectra: Array) -> None:
@@ -54,9 +56,9 @@ def dft(image: Array, out: Array, team: Team) -> None:
 
 
 @variant("fft", engine=CPU_ENGINES, pitfall=True)
-def chunked(image: Array, out: Array, threads: int, team: Team) -> None:
+def chunked(image: Array, out: Array, threads: int, team: Team, figures: dict[str, int]) -> None:
     """Cuts each row into a piece for every thread, and transforms the pieces on their own."""
-    pieces = min(1 << (threads.bit_length() - 1), image.shape[1])
+    figures["pieces"] = pieces = min(1 << (threads.bit_length() - 1), image.shape[1])
 
     def in_pieces(lines: Array, team: Team) -> Array:
         return _by_halving(lines.reshape(len(lines) * pieces, -1), team).reshape(lines.shape)
@@ -78,10 +80,39 @@ def library(image: Array, out: Array, threads: int) -> None:
     out[...] = rfft2(image, workers=threads)
 
 
+@kernel
+def _across_signals(
+    start: int, stop: int, spectra: Array, length: int, circle: Array, out: Array
+) -> None:
+    """The short axis, by its definition. `spectra` holds each real line's first half."""
+    for k in range(start, stop):
+        for m in range(len(out)):
+            total = 0j
+            for line in range(len(spectra)):
+                value = spectra[line, min(k, length - k)]
+                value = value if 2 * k <= length else value.conjugate()
+                total += value * circle[line * m % len(circle)]
+            out[m, k] = total
+
+
+def _thin(image: Array, out: Array, team: Team) -> None:
+    """Too few lines to fill the lanes, and so long that empty lanes would take much memory."""
+    lines, out = (image, out) if len(image) < PAIR else (image.T, out.T)
+    count, length = lines.shape
+    spectra = np.empty((count, length // 2 + 1), np.complex64)
+    for line in range(count):
+        tuned(np.ascontiguousarray(lines[line : line + 1]), spectra[line : line + 1], team)
+    circle = turns(count, count)
+    team.deal(_across_signals, out.shape[1], spectra, length, circle, out, band=band_of(count**2))
+
+
 @variant("fft", engine=CPU_ENGINES)
 def tuned(image: Array, out: Array, team: Team) -> None:
     """Eight radix-4 transforms at once in vector lanes, with two real columns in each."""
     is_signal = len(image) == 1
+    if not is_signal and min(image.shape) < PAIR and max(image.shape) >= LONG_LINE:
+        _thin(image, out, team)
+        return
     if is_signal:
         image = image.reshape(1 << (image.size.bit_length() - 1) // 2, -1)
     rows, cols = image.shape

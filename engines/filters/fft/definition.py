@@ -6,6 +6,7 @@ An input of one row is a long 1-D transform. The tolerance is 10⁻⁴ of the la
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -58,9 +59,9 @@ FILTER = Filter(
     layout=lambda image: Layout((len(image), image.shape[1] // 2 + 1), np.dtype(np.complex64)),
     reference=reference,
     by_tiles=False,
-    compare=compare_to_largest,
+    compare=partial(compare_to_largest, unit="frequencies"),
     work=lambda image: Work(2.5 * image.size * math.log2(2 * image.size), 2 * image.nbytes),
     rescales=True,
     unfold=whole_spectrum,
-    colours=log_magnitude,
+    colours=lambda spectrum, _corner: log_magnitude(spectrum),
 )

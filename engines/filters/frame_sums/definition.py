@@ -18,7 +18,7 @@ from kernelscope.engines.errors import InputError
 from kernelscope.engines.filter import Filter, Layout, Region, Verdict, Work
 from kernelscope.engines.filters.grey.definition import as_grey
 from kernelscope.engines.image import Array, Image
-from kernelscope.engines.tolerance import sample_errors
+from kernelscope.engines.tolerance import OVERFLOW, sample_errors
 
 SIDE = 16
 SUMS = ("intra", "inter1", "inter2", "dc")
@@ -36,6 +36,10 @@ def arrange(images: Sequence[Image]) -> Sequence[Image]:
         references = [
             replace(current, pixels=np.roll(current.pixels, n, (0, 1)), notes=notes) for n in (1, 4)
         ]
+    frames = [current, *references]
+    if all(each.was_narrowed for each in frames):  # Each by its own values.
+        common = np.result_type(*(each.pixels for each in frames))
+        current, *references = (replace(f, pixels=f.pixels.astype(common)) for f in frames)
     for other in references:
         if (other.pixels.shape, other.pixels.dtype) != (current.pixels.shape, current.pixels.dtype):
             raise InputError(
@@ -63,6 +67,8 @@ def reference(current: Array, first: Array, second: Array) -> Callable[[Region],
 
 
 def compare(output: Array, expected: Array, inputs: Sequence[Array]) -> Verdict:
+    if not np.isfinite(expected).all():
+        return OVERFLOW
     errors, tolerance = sample_errors(output, expected), 0.0
     if output.dtype.kind == "f":
         tolerance = FLOAT_TOLERANCE * SIDE**2 * max(float(abs(each).max()) for each in inputs)
@@ -76,7 +82,9 @@ def compare(output: Array, expected: Array, inputs: Sequence[Array]) -> Verdict:
 
 def totals(output: Array) -> dict[str, int | float]:
     wide = np.float64 if output.dtype.kind == "f" else np.int64
-    return dict(zip(SUMS, np.nan_to_num(output).sum(axis=(1, 2), dtype=wide).tolist(), strict=True))
+    with np.errstate(invalid="ignore"):
+        sums = output.sum(axis=(1, 2), dtype=wide).tolist()
+    return {name: total for name, total in zip(SUMS, sums, strict=True) if np.isfinite(total)}
 
 
 FILTER = Filter(

@@ -9,7 +9,7 @@ from kernelscope.engines.cpu.jit import kernel
 from kernelscope.engines.cpu.opencv import opencv_on
 from kernelscope.engines.cpu.team import ALONE, Team, band_of
 from kernelscope.engines.filters.label import runs
-from kernelscope.engines.filters.label.definition import SCANS, foreground_range
+from kernelscope.engines.filters.label.definition import SCANS, foreground_range, scanning_work
 from kernelscope.engines.filters.label.forest import unite
 from kernelscope.engines.image import Array
 from kernelscope.engines.knobs import CPU_ENGINES
@@ -73,7 +73,7 @@ def fixed_scans(
         _scan(out, connectivity, team)
 
 
-@variant("label", engine=CPU_ENGINES, name="until-stable")
+@variant("label", engine=CPU_ENGINES, name="until-stable", operations=scanning_work)
 def until_stable(
     image: Array,
     out: Array,

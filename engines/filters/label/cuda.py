@@ -9,7 +9,7 @@ from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cuda.adapter import cuda
 from kernelscope.engines.cuda.launch import blocks_for, covering
 from kernelscope.engines.cuda.limits import ALL_LANES, REGISTERS_FOR_ANY_BLOCK, WARP_SIZE
-from kernelscope.engines.filters.label.definition import SCANS, foreground_range
+from kernelscope.engines.filters.label.definition import SCANS, foreground_range, scanning_work
 from kernelscope.engines.image import Array
 
 STRETCH = 1024
@@ -81,7 +81,7 @@ def one_launch(
     spread(out, connectivity == 8, scans, changed)
 
 
-@variant("label", engine="cuda", name="until-stable")
+@variant("label", engine="cuda", name="until-stable", operations=scanning_work)
 def until_stable(
     image: Array,
     out: Array,

@@ -54,7 +54,7 @@ def otsu(image: Array) -> float:
     if image.dtype.kind == "f":
         finite = image[np.isfinite(image)].astype(np.float64)
         if finite.size == 0 or finite.min() == finite.max():
-            return float(finite.max(initial=0))
+            return 0.0
         counts, edges = np.histogram(finite, FLOAT_BINS)
         levels = edges[1:]
     else:
@@ -154,6 +154,11 @@ def count(labels: Array) -> dict[str, int | float]:
     }
 
 
+def scanning_work(image: Array) -> float:
+    """For scans until nothing changes, where a component is about as long as the image."""
+    return 8.0 * image.size * math.sqrt(image.size)
+
+
 def _palette() -> Array:
     """Black, then bright hues that stand a golden angle apart."""
     index = np.arange(251)[:, np.newaxis]
@@ -161,10 +166,15 @@ def _palette() -> Array:
     return np.vstack([(0, 0, 0), 160 + wave * (60 + 17 * (index % 3))]).astype(np.uint8)
 
 
-def colours(labels: Array) -> Array:
-    """By where a component starts, so that it has the same colour in every pane."""
+def colours(labels: Array, corner: tuple[int, int] = (0, 0)) -> Array:
+    """By where on the input a component starts, so that it has the same colour in every pane."""
     first, palette = first_pixels(labels), _palette()
-    return palette.take((first % (len(palette) - 1) + 1) * (first != 0), axis=0)
+    starts = np.flatnonzero(first.ravel() == np.arange(1, first.size + 1, dtype=np.int32))
+    rows, cols = np.divmod(starts, labels.shape[1])
+    mixed = ((rows + corner[0]) * 0x9E3779B1 + (cols + corner[1]) * 0x85EBCA77) >> 11
+    hues = np.zeros(first.size + 1, np.uint8)
+    hues[starts + 1] = mixed % (len(palette) - 1) + 1
+    return palette.take(hues.take(first), axis=0)
 
 
 FILTER = Filter(
@@ -177,7 +187,7 @@ FILTER = Filter(
         Generated(
             "large-blobs", "Blobs, 15.75 megapixels", partial(patterns.blobs, 3240, 4860, 120)
         ),
-        Generated("serpentine", "Serpentine", partial(patterns.serpentine, 429, 581)),
+        Generated("serpentine", "Serpentine", partial(patterns.serpentine, 150, 198)),
     ),
     baseline="union-find",
     parameters=PARAMETERS,

@@ -19,13 +19,15 @@ DEPTH = 256
 """A panel of B this deep stays in the first-level cache."""
 BAND_ROWS = 32 * ROWS
 """A packed band of A stays in the second."""
+SLAB = 128 * DEPTH
+"""Rows of B packed at once. A long, narrow B would grow many times by its padding."""
 
 
 @kernel
 def _dot_products(start: int, stop: int, left: Array, right: Array, out: Array) -> None:
     for row in range(start, stop):
         for col in range(out.shape[1]):
-            total = float32(0)
+            total = 0.0  # In float32 a long sum would drift.
             for k in range(len(right)):
                 total += left[row, k] * right[k, col]
             out[row, col] = total
@@ -100,25 +102,28 @@ def _tile(strip: Array, panel: Array, depth: int) -> Any:
 
 
 @kernel
-def _blocked_rows(start: int, stop: int, left: Array, panels: Array, out: Array) -> None:
+def _blocked_rows(start: int, stop: int, left: Array, done: int, panels: Array, out: Array) -> None:
+    """`panels` holds the rows of B that follow the first `done`."""
     rows, band = stop - start, out[start:stop]
     packed, spare = np.zeros((rows + ROWS, DEPTH), float32), np.empty(COLS, float32)
-    for first in range(0, left.shape[1], DEPTH):
-        depth = min(DEPTH, left.shape[1] - first)
+    for first in range(0, panels.shape[1], DEPTH):
+        depth = min(DEPTH, panels.shape[1] - first)
         for row in range(rows):
-            source, target = left[start + row, first:], packed[row]
+            source, target = left[start + row, done + first :], packed[row]
             for k in range(depth):
                 target[k] = source[k]
         for panel in range(len(panels)):
             for top in range(0, rows, ROWS):
                 sums = _tile(packed[top:], panels[panel, first:], depth)
                 for row in range(ROWS):
-                    _add_to(band, top + row, panel * COLS, sums[row], first == 0, spare)
+                    _add_to(band, top + row, panel * COLS, sums[row], done + first == 0, spare)
 
 
 @variant("matmul", engine=CPU_ENGINES)
 def tuned(left: Array, right: Array, out: Array, team: Team) -> None:
     """Packs both matrices into cache-sized blocks, and keeps a tile of sums in registers."""
-    panels = np.empty((-(-right.shape[1] // COLS), len(right), COLS), float32)
-    team.deal(_pack_panels, len(right), right, panels, band=band_of(right.shape[1]))
-    team.deal(_blocked_rows, len(out), left, panels, out, band=BAND_ROWS)
+    for done in range(0, len(right), SLAB):
+        slab = right[done : done + SLAB]
+        panels = np.empty((-(-slab.shape[1] // COLS), len(slab), COLS), float32)
+        team.deal(_pack_panels, len(slab), slab, panels, band=band_of(slab.shape[1]))
+        team.deal(_blocked_rows, len(out), left, done, panels, out, band=BAND_ROWS)

@@ -206,9 +206,13 @@ def tuned(
         volume.reshape(-1, cols),
         out.reshape(-1, cols),
     )
-    if depth >= 4 * (team.threads or 1):
+    if depth * rows < TILE:  # Too few lines to fill the lanes, which would only take memory.
+        out[...] = volume
+        for axis in 2, 1:
+            _recurse(out, axis, decay, team)
+    elif depth >= 4 * (team.threads or 1) and rows >= TILE:
         team.deal(_recursive_lines, depth, source, rows, decay, target, band=band_of(rows * cols))
-    else:  # Too few slices to share out.
+    else:  # Too few slices to share out, or too few rows in each.
         team.deal(
             _recursive_lines, depth * rows, source, 1, decay, target, band=max(TILE, band_of(cols))
         )

@@ -45,5 +45,5 @@ def test_a_chequerboard_does_not_overflow_a_lane():
 
 
 def test_frames_of_different_sizes_are_refused():
-    with pytest.raises(ks.InputError, match="is 9×8 8-bit grey, but the array is 8×8"):
+    with pytest.raises(ks.InputError, match="is 9×8 8-bit grey, but input 1 is 8×8"):
         ks.apply("frame-sums", picture((8, 8)), picture((8, 8)), picture((8, 9)))

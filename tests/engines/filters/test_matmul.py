@@ -26,5 +26,5 @@ def test_one_input_is_multiplied_by_its_transpose():
 
 
 def test_sizes_that_do_not_fit_are_refused():
-    with pytest.raises(ks.InputError, match="has 5 columns, but the array has 2 rows"):
+    with pytest.raises(ks.InputError, match="has 5 columns, but input 2 has 2 rows"):
         ks.apply("matmul", np.ones((2, 5)), np.ones((2, 5)))
