@@ -3,8 +3,19 @@
 The names below are the public interface. Everything in the sub-packages is private.
 """
 
+from kernelscope.engines.cuda.occupancy import Occupancy
 from kernelscope.engines.errors import InputError, KernelError
-from kernelscope.library import apply, load, run, variant
+from kernelscope.library import apply, load, occupancy, run, variant
 from kernelscope.results import Result
 
-__all__ = ["InputError", "KernelError", "Result", "apply", "load", "run", "variant"]
+__all__ = [
+    "InputError",
+    "KernelError",
+    "Occupancy",
+    "Result",
+    "apply",
+    "load",
+    "occupancy",
+    "run",
+    "variant",
+]

@@ -83,18 +83,20 @@ def means(outcomes: Sequence[Outcome]) -> list[Mean]:
     ]
 
 
+def benchmarks_of(definition: Filter) -> Sequence[Benchmark]:
+    """A filter without a peer has none."""
+    module = f"{catalogue.filter_package(definition.name)}.bench"
+    return importlib.import_module(module).BENCHMARKS if importlib.util.find_spec(module) else ()
+
+
 def races(filter_names: Sequence[str]) -> list[Race]:
-    """Those of the named filters, on one thread and on all. A filter without a peer has none."""
-    found = []
-    for definition in map(catalogue.find_filter, filter_names):
-        module = f"{catalogue.filter_package(definition.name)}.bench"
-        if importlib.util.find_spec(module):
-            found += [
-                Race(definition, benchmark, engine, threads)
-                for benchmark in importlib.import_module(module).BENCHMARKS
-                for engine, threads in (("serial", 1), ("multicore", CORES))
-            ]
-    return found
+    """Those of the named filters, on one thread and on all."""
+    return [
+        Race(definition, benchmark, engine, threads)
+        for definition in map(catalogue.find_filter, filter_names)
+        for benchmark in benchmarks_of(definition)
+        for engine, threads in (("serial", 1), ("multicore", CORES))
+    ]
 
 
 def _turn(call: Callable[[], object]) -> float:

@@ -105,9 +105,9 @@ def resolve_values(
     """
     given = {name.replace("-", "_"): value for name, value in given.items()}
     definition = catalogue.find_filter(variant.filter)
-    parameters, others = _parse(definition.parameters, given), (*ALL_KNOBS, *definition.options)
-    knobs = _parse(variant.knobs, given)
+    parameters, knobs = _parse(definition.parameters, given), _parse(variant.knobs, given)
     for name in given.keys() - parameters.keys() - knobs.keys():
+        others = *ALL_KNOBS, *definition.options
         if name not in _parse([knob for knob in others if knob.keyword == name], given):
             raise unknown_name(f"{variant.filter} setting", name, parameters | knobs)
     return parameters, knobs

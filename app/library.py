@@ -1,6 +1,8 @@
 """The functions that `import kernelscope` offers. They all work in the caller's process."""
 
+import math
 import os
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,8 +19,11 @@ from kernelscope.compute.server import Answer, Failure, attempt
 from kernelscope.engines import catalogue
 from kernelscope.engines.binding import bind
 from kernelscope.engines.catalogue import Function
+from kernelscope.engines.cuda.cards import named_card
+from kernelscope.engines.cuda.occupancy import Occupancy, calculate
 from kernelscope.engines.errors import InputError
 from kernelscope.engines.image import Array, Image
+from kernelscope.engines.settings import Integer
 from kernelscope.files.reading import MAX_PIXELS, read_image
 from kernelscope.files.video import is_video
 from kernelscope.results import Result, result_of
@@ -118,6 +123,33 @@ def run(
     result = result_of(job.report)
     # A copy, so that a list of results does not hold a file descriptor each.
     return result if result.output is None else replace(result, output=result.output.copy())
+
+
+def occupancy(
+    *,
+    cc: str | float | None = None,
+    gpu: str | None = None,
+    block: int | str | Sequence[int],
+    registers: int,
+    shared: int = 0,
+) -> Occupancy:
+    """The theoretical occupancy of a launch, for a compute capability or a card by name.
+
+    `block` is a count of threads or a shape, `registers` is for each thread, and `shared` is a
+    block's static and dynamic bytes together. A launch that does not fit has zero blocks.
+    """
+    if (card := named_card(cc, gpu)) is None:
+        raise InputError("give a compute capability, such as cc='8.6', or a name as gpu=")
+    sides = block if isinstance(block, tuple | list) else re.split("[xX×]", str(block))
+    threads = math.prod(_whole("block", side, 1) for side in sides) if sides else 0
+    counts = _whole("registers", registers, 0), _whole("shared", shared, 0)
+    return calculate(card.architecture, _whole("block", threads, 1), *counts)
+
+
+def _whole(name: str, given: object, low: int) -> int:
+    number = Integer(name=name, help="", default=low, stops=(), low=low, high=10**9).parse(given)
+    assert isinstance(number, int)
+    return number
 
 
 def variant(filter_name: str, /, *, engine: str) -> Callable[[Function], Function]:

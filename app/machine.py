@@ -49,7 +49,14 @@ def describe_machine() -> dict[str, Any]:
         ),
         "cores": CORES,
         "memory_gb": round(psutil.virtual_memory().total / 2**30, 1),
-        "gpu": None if isinstance(gpu, str) else gpu._asdict(),
+        "gpu": None
+        if isinstance(gpu, str)
+        else {
+            "name": gpu.card.name,
+            "compute_capability": gpu.card.architecture.cc,
+            "multiprocessors": gpu.card.multiprocessors,
+            "driver": gpu.driver,
+        },
         "python": platform.python_version(),
         "packages": {name: version_of(name) for name in _PACKAGES},
     }

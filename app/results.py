@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from kernelscope.cases import Values
+from kernelscope.cases import Case, Values
 from kernelscope.compute.report import NO_DIFFERENCE, Report, speedup
 from kernelscope.engines.image import Array
 from kernelscope.engines.settings import Setting
@@ -58,6 +58,16 @@ def _plain(settings: Sequence[Setting], values: Values) -> dict[str, int | float
     return {each.name: each.plain(dict(values)[each.keyword]) for each in settings}
 
 
+def case_fields(case: Case) -> dict[str, Any]:
+    return {
+        "filter": case.variant.filter,
+        "variant": case.variant.name,
+        "engine": case.variant.engine,
+        "parameters": _plain(case.filter.parameters, case.parameters),
+        "knobs": _plain(case.variant.knobs, case.knobs),
+    }
+
+
 def result_of(report: Report, baseline: Report | None = None) -> Result:
     case, gain = report.case, speedup(report, baseline)
     ms = report.timing.scaled(1000) if report.timing and not report.failure else None
@@ -65,11 +75,7 @@ def result_of(report: Report, baseline: Report | None = None) -> Result:
     if gain and report is not baseline:
         note = NO_DIFFERENCE if not gain.detectable else "estimated" if gain.estimated else ""
     return Result(
-        filter=case.variant.filter,
-        variant=case.variant.name,
-        engine=case.variant.engine,
-        parameters=_plain(case.filter.parameters, case.parameters),
-        knobs=_plain(case.variant.knobs, case.knobs),
+        **case_fields(case),
         status=status_of(report),
         message=report.message,
         emulated=report.emulated,

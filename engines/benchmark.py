@@ -15,6 +15,8 @@ class Benchmark:
     peer_name: str
     peer: Callable[..., object]
     """(*inputs, out). It may write to `out`, so that neither side pays for allocating."""
+    cupy_peer: Callable[..., object] | None = None
+    """(the cupy module, *inputs, out), where CuPy has the operation."""
     required: float
     """The least that the peer's time over ours should be."""
     required_mean: float | None = None

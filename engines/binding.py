@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from kernelscope.engines import catalogue
 from kernelscope.engines.image import Array
-from kernelscope.engines.variant import Variant
+from kernelscope.engines.variant import Implementation, Variant
 
 
 class Transfers(NamedTuple):
@@ -36,19 +38,26 @@ class Binding(Protocol):
         """The mean of `loops` runs in a row. An emulated binding cannot be timed."""
 
 
+def implementation_for(variant: Variant, inputs: Sequence[Array]) -> Implementation:
+    """The variant's own, or a plain copy where the filter leaves these inputs as they are."""
+    unchanged = catalogue.find_filter(variant.filter).unchanged
+    if unchanged is None or not unchanged(*inputs):
+        return catalogue.implementation(variant)
+    if variant.engine == "cuda":
+        return Implementation(lambda image, out: out.copy_to_device(image), ())
+    return Implementation(lambda image, out: np.copyto(out, image), ())
+
+
 def bind(
     variant: Variant, inputs: Sequence[Array], out: Array, values: Mapping[str, object]
 ) -> Binding:
     """`values` has every parameter and knob by keyword. All the arrays are C-contiguous."""
-    unchanged = catalogue.find_filter(variant.filter).unchanged
-    is_copy = unchanged is not None and unchanged(*inputs)
-    values = {"figures": {}, **values}
-    implementation = catalogue.implementation(variant)
+    implementation = implementation_for(variant, inputs)
     # Each engine loads its compiler, which the other need not wait for.
     if variant.engine == "cuda":
-        from kernelscope.engines.cuda.engine import COPY, bind_cuda
+        from kernelscope.engines.cuda.engine import bind_cuda
 
-        return bind_cuda(COPY if is_copy else implementation, inputs, out, values)
+        return bind_cuda(implementation, inputs, out, values)
     import kernelscope.engines.cpu.engine as cpu
 
-    return cpu.CpuBinding(cpu.COPY if is_copy else implementation, inputs, out, values)
+    return cpu.CpuBinding(implementation, inputs, out, values)

@@ -1,14 +1,19 @@
-"""Where compiled kernels are kept between runs."""
+"""Where compiled kernels and other slow answers are kept between runs."""
 
 import functools
 import hashlib
+import json
 import os
 import tempfile
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
 FOLDER_VARIABLE = "KERNELSCOPE_CACHE"
+_DIGEST_BYTES = 32
 
 
 def _sources_digest() -> str:
@@ -30,3 +35,35 @@ def cache_folder() -> Path | None:
     except OSError:
         return None
     return folder
+
+
+def read_checked(path: Path) -> bytes | None:
+    """What `write_checked` stored. A file that is damaged counts as absent."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    digest, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    return content if hashlib.sha256(content).digest() == digest else None
+
+
+def write_checked(path: Path, content: bytes) -> None:
+    """Where it cannot be written, the work is simply done again next time."""
+    partial = path.with_suffix(f".{os.getpid()}")
+    with suppress(OSError):
+        try:
+            partial.write_bytes(hashlib.sha256(content).digest() + content)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def remembered(name: str, work: Callable[[], Any], afresh: bool = False) -> Any:
+    """What `work` gives, which JSON can hold."""
+    if (folder := cache_folder()) is None:
+        return work()
+    if not afresh and (stored := read_checked(folder / f"{name}.answer")):
+        return json.loads(stored)
+    value = work()
+    write_checked(folder / f"{name}.answer", json.dumps(value).encode())
+    return value

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from kernelscope.engines import filters as filter_folders
 from kernelscope.engines.errors import InputError, unknown_name
 from kernelscope.engines.filter import Filter
-from kernelscope.engines.knobs import CPU_ENGINES, ENGINE_KNOBS, ENGINES, GRID
+from kernelscope.engines.knobs import BLOCK, CPU_ENGINES, ENGINE_KNOBS, ENGINES, GRID
 from kernelscope.engines.settings import Setting
 from kernelscope.engines.variant import Implementation, Variant
 
@@ -101,7 +101,7 @@ def variant(
                 v.built_in and v.name == label for v in ladder(filter_name, each)
             ):
                 raise InputError(f"{filter_name} has its own '{label}': choose another name")
-            own_knobs, keywords = _read_signature(source, label, definition, each, knobs)
+            own_knobs, keywords = _read_signature(function, label, definition, each, knobs)
             described = Variant(filter_name, each, label, idea, own_knobs, pitfall, built_in)
             entry = described, Implementation(function, keywords, operations)
             _ladders.setdefault((filter_name, each), {})[label] = entry
@@ -111,9 +111,10 @@ def variant(
 
 
 def _read_signature(
-    source: Callable[..., Any], label: str, of: Filter, engine: str, declared: Sequence[Setting]
+    function: Callable[..., Any], label: str, of: Filter, engine: str, declared: Sequence[Setting]
 ) -> tuple[tuple[Setting, ...], tuple[str, ...]]:
     """A variant's knobs, and the keywords that it takes after its inputs and `out`."""
+    source = getattr(function, "py_func", function)
     arguments = list(inspect.signature(source).parameters.values())
     arrays = max(of.input_counts) + 1
     if len(arguments) < arrays:
@@ -121,6 +122,9 @@ def _read_signature(
     named = arguments[arrays:]
     strides = engine == "cuda" and any(argument.name == GRID.keyword for argument in named)
     offered = (*ENGINE_KNOBS[engine], *([GRID] if strides else []), *declared)
+    # A host function that does not ask for the block has chosen its own.
+    if source is function and all(argument.name != BLOCK.keyword for argument in named):
+        offered = tuple(knob for knob in offered if knob.name != BLOCK.name)
     knobs = tuple({knob.name: knob for knob in offered}.values())
     known = [setting.keyword for setting in (*of.parameters, *knobs)] + ["figures"]
     if engine in CPU_ENGINES:

@@ -24,6 +24,16 @@ def flag_compiling() -> None:
     event.register("numba:compiler_lock", _Flag())
 
 
+@contextmanager
+def flagged() -> Iterator[None]:
+    """The same, for a compiler that announces nothing."""
+    control.cells()[control.COMPILING] += 1
+    try:
+        yield
+    finally:
+        control.cells()[control.COMPILING] -= 1
+
+
 def load_compiler() -> None:
     """Do the imports and set-up that numba leaves until its first kernel."""
     pool.start()

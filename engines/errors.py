@@ -12,6 +12,14 @@ class KernelError(RuntimeError):
     """A kernel could not be launched, or did something illegal as it ran."""
 
 
+class DamagedProcess(KernelError):
+    """The process cannot run such kernels again. A compute process is simply replaced."""
+
+    def __init__(self, cause: str, consequence: str) -> None:
+        super().__init__(f"{cause}. {consequence}")
+        self.cause = cause
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one that is."""
     choices = list(known)

@@ -38,6 +38,8 @@ class Image:
     ) -> Self:
         """Adopt an array. Unless told, a 3-D one is colour where its last axis is 3 or 4."""
         pixels = np.asarray(array)
+        if pixels.ndim == 2 and pixels.size and pixels.dtype in SAMPLE_TYPES:  # The usual case.
+            return cls(np.ascontiguousarray(pixels), bool(is_stack), name, notes)
         if pixels.dtype.kind not in "buif":
             raise InputError(f"{name} holds {pixels.dtype.name} values, not real numbers")
         if not 1 <= pixels.ndim <= 4 or pixels.size == 0:

@@ -55,11 +55,20 @@ GRID = Integer(
     stops=tuple(2**power for power in range(15)),
 )
 
+MAX_REGISTERS = Integer(
+    name="max-registers",
+    help="The most registers for a CUDA thread. Fewer let more warps in, but may spill to memory.",
+    default=None,
+    low=16,
+    high=255,
+    stops=(None, 24, 32, 40, 48, 56, 64, 80, 96, 128, 168, 255),
+)
+
 CPU_ENGINES = ("serial", "multicore")
 ENGINE_KNOBS: dict[str, tuple[Setting, ...]] = {
     "serial": (),
     "multicore": (THREADS, CHUNK),
-    "cuda": (BLOCK,),
+    "cuda": (BLOCK, MAX_REGISTERS),
 }
 ENGINES = tuple(ENGINE_KNOBS)
-ALL_KNOBS = (THREADS, CHUNK, BLOCK, GRID)
+ALL_KNOBS = (THREADS, CHUNK, BLOCK, GRID, MAX_REGISTERS)

@@ -9,8 +9,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from kernelscope.cases import Case, Inputs
 from kernelscope.engines import catalogue
+from kernelscope.engines.cuda.cards import card_of_capability
 from kernelscope.engines.image import Image, full_scale
+from kernelscope.insight.inspection import code_question, trace_question
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -76,3 +79,18 @@ def write_video(path, levels):
     frames = (b"FRAME\n" + bytes([level]) * 512 + bytes([128]) * 256 for level in levels)
     path.write_bytes(b"YUV4MPEG2 W32 H16 F25:1 Ip A1:1 C420jpeg\n" + b"".join(frames))
     return path
+
+
+def case_of(filter_name, engine, variant, image=None, **values):
+    definition = catalogue.find_filter(filter_name)
+    image = picture((32, 128, 3)) if image is None else image
+    inputs = Inputs.of(definition, definition.accept([Image.from_array(image)]))
+    return Case.of(catalogue.find_variant(filter_name, engine, variant), inputs, values)
+
+
+def code_of(*case, cc="8.6", **values):
+    return code_question(case_of(*case, **values), card_of_capability(cc)).task()
+
+
+def trace_of(*case, **values):
+    return trace_question(case_of(*case, **values)).task()

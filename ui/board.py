@@ -56,7 +56,7 @@ class Board(QWidget):
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setSpacing(GAP)
         self._grid.setSizeConstraint(QLayout.SizeConstraint.SetNoConstraint)
-        self.setMinimumSize(2 * LEAST_CARD_WIDTH, 300)
+        self.setMinimumSize(2 * LEAST_CARD_WIDTH, 170)
         self.input.slice.valueChanged.connect(self._turn_page)
         controller.source_changed.connect(self._show_source)
         controller.setup_changed.connect(self._show_setup)

@@ -28,6 +28,7 @@ from kernelscope.ui.board import Board
 from kernelscope.ui.controller import Controller
 from kernelscope.ui.documents import Documents
 from kernelscope.ui.picture_view import ZOOM_STEP
+from kernelscope.ui.tabs.drawer import Drawer
 from kernelscope.ui.widgets import Banner, label
 from kernelscope.view.scenes import Against, Mode, Worst, worst_of
 from kernelscope.view.workspace import MAX_PANES
@@ -50,10 +51,11 @@ class Commands(QObject):
         documents: Documents,
         board: Board,
         banner: Banner,
+        drawer: Drawer,
     ) -> None:
         super().__init__(window)
         self._window, self._controller, self._documents = window, controller, documents
-        self._board, self._banner = board, banner
+        self._board, self._banner, self._drawer = board, banner, drawer
         self._actions: dict[str, QAction] = {}
         self.filter_box, self.against_box = QComboBox(), QComboBox()
         self._build_toolbar(self._build_menus())
@@ -128,6 +130,9 @@ class Commands(QObject):
         add(view, "&Fit", "Ctrl+0", viewport.fit, "Show the whole image")
         add(view, "&Actual size", "Ctrl+9", lambda: viewport.look_at(viewport.centre, 1.0))
 
+        view.addSeparator()
+        for number, title in enumerate(self._drawer.titles, 1):
+            add(view, title, f"Alt+{number}", partial(self._drawer.show_tab, title))
         pane = self._board.pane_menu
         bar.addMenu(pane)
         add(

@@ -7,9 +7,11 @@ from pathlib import Path
 from PySide6.QtCore import QElapsedTimer, QObject, QTimer, Signal
 
 from kernelscope.cases import Case
+from kernelscope.compute.questions import Question, Reply
 from kernelscope.compute.report import Report
 from kernelscope.compute.server import Ready
 from kernelscope.compute.session import Session
+from kernelscope.engines.cuda.cards import USUAL_CARD, Card, cards
 from kernelscope.engines.settings import Setting, Value
 from kernelscope.engines.variant import Variant
 from kernelscope.files.opening import Opened, open_files
@@ -44,6 +46,8 @@ class Controller(QObject):
         self._opening: tuple[Callable[[], Opened], bool, Sequence[Path]] | None = None
         self._cases: dict[Pane, Case] = {}
         self._reports: dict[Case, Report] = {}
+        self._wanted: dict[object, Sequence[Question]] = {}
+        self._replies: dict[Question, Reply | None] = {}
         self._submitted: dict[Pane, Case] = {}
         self._since_submitted = QElapsedTimer()
         self._cancelled = False
@@ -72,7 +76,8 @@ class Controller(QObject):
     @property
     def is_busy(self) -> bool:
         reports = map(self.report, self._cases)
-        return not self._cancelled and any(report and report.activity for report in reports)
+        unfinished = any(report and report.activity for report in reports)
+        return not self._cancelled and (unfinished or None in map(self.reply, self._questions))
 
     def ladder(self, engine: str) -> list[Variant]:
         known = self.ready.variants if self.ready else []
@@ -84,6 +89,57 @@ class Controller(QObject):
 
     def variant(self, pane: Pane) -> Variant | None:
         return next((each for each in self.ladder(pane.engine) if each.name == pane.variant), None)
+
+    def case(self, pane: Pane) -> Case | None:
+        return self._cases.get(pane)
+
+    @property
+    def _cuda_pane(self) -> Pane | None:
+        panes = self.setup.selected, *self.setup.panes
+        return next((pane for pane in panes if pane.engine == "cuda"), None)
+
+    @property
+    def cuda_case(self) -> Case | None:
+        """The selected pane's if that is on the CUDA engine, or else the first that is."""
+        case = self._cuda_pane and self.case(self._cuda_pane)
+        return case if case and case.variant.engine == "cuda" else None
+
+    @property
+    def cuda_title(self) -> str:
+        return self.setup.title(pane) if (pane := self._cuda_pane) else ""
+
+    @property
+    def cards(self) -> dict[str, Card]:
+        own = self.ready and self.ready.gpu
+        return ({own.name: own} if own else {}) | cards()
+
+    @property
+    def card(self) -> Card:
+        own = self.ready and self.ready.gpu
+        return self.cards.get(self.workspace.cards[0]) or own or cards()[USUAL_CARD]
+
+    @property
+    def other_card(self) -> Card | None:
+        return self.cards.get(self.workspace.cards[1])
+
+    def set_card(self, name: str, second: bool = False) -> None:
+        self.workspace.cards[second] = name
+        self._resume()
+        self.setup_changed.emit()
+
+    @property
+    def _questions(self) -> list[Question]:
+        return [question for questions in self._wanted.values() for question in questions]
+
+    def want(self, asker: object, questions: Sequence[Question]) -> None:
+        """In place of what that panel asked before. `reports_changed` tells of the replies."""
+        if list(self._wanted.get(asker, ())) != list(questions):
+            self._wanted[asker] = questions
+            if not self._cancelled:
+                self._schedule()
+
+    def reply(self, question: Question) -> Reply | None:
+        return self._replies.get(question)
 
     def report(self, pane: Pane) -> Report | None:
         """Always of the pane's present case, so a late reply can never show."""
@@ -214,9 +270,13 @@ class Controller(QObject):
             pane.full = False
         self._request()
 
+    def _resume(self) -> None:
+        if self._cancelled:
+            self._request()
+
     def _request(self) -> None:
         if self._cancelled:
-            self._cancelled, self._reports = False, {}
+            self._cancelled, self._reports, self._replies = False, {}, {}
         self._cases, source, definition = {}, self.source, self.workspace.filter
         if source and source.inputs and source.filter_name == definition.name:
             parameters = values_of(definition.parameters, self.setup.parameters)
@@ -224,17 +284,20 @@ class Controller(QObject):
                 if variant := self.variant(pane):
                     values = parameters | values_of(variant.knobs, pane.knobs)
                     self._cases[pane] = Case.of(variant, source.inputs, values, pane.full)
+        self._schedule()
+        self.reports_changed.emit()
+
+    def _schedule(self) -> None:
         if not self._debounce.isActive():
             waited = (
                 self._since_submitted.elapsed() if self._since_submitted.isValid() else GRACE_MS
             )
             self._debounce.start(max(DEBOUNCE_MS, GRACE_MS - waited))
-        self.reports_changed.emit()
 
     def _submit(self) -> None:
         self._submitted = self._cases
         self._since_submitted.start()
-        self._worker.submit(list(self._cases.values()))
+        self._worker.submit(list(self._cases.values()), self._questions)
 
     def _take_catalogue(self, ready: Ready) -> None:
         self.ready = ready
@@ -242,9 +305,11 @@ class Controller(QObject):
         if not self._cancelled:
             self._request()
 
-    def _take_reports(self, reports: dict[Case, Report]) -> None:
+    def _take_reports(
+        self, reports: dict[Case, Report], replies: dict[Question, Reply | None]
+    ) -> None:
         if not self._cancelled:
-            self._reports = reports
+            self._reports, self._replies = reports, replies
             self.reports_changed.emit()
 
     def _worker_broke(self, reason: str) -> None:

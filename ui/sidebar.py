@@ -17,7 +17,9 @@ from PySide6.QtWidgets import (
 
 from kernelscope import wording
 from kernelscope.engines.errors import InputError
+from kernelscope.engines.knobs import BLOCK
 from kernelscope.engines.settings import Integer, Real, Setting, Switch, Value
+from kernelscope.ui.card_box import OccupancyGauge
 from kernelscope.ui.controller import Controller
 from kernelscope.ui.widgets import label, sentence, tip
 from kernelscope.view.workspace import values_of
@@ -116,6 +118,12 @@ class Section(QWidget):
         self._column.addWidget(self.title)
         self._column.addWidget(self.about)
 
+    def place_after(self, name: str, widget: QWidget) -> None:
+        self._column.removeWidget(widget)
+        self._column.insertWidget(
+            self._column.indexOf(self.controls.get(name, self.about)) + 1, widget
+        )
+
     def show_settings(
         self, title: str, about: str, settings: Sequence[Setting], chosen: Mapping[str, object]
     ) -> None:
@@ -147,6 +155,7 @@ class Sidebar(QFrame):
             Section(controller.set_parameter),
             Section(controller.set_knob),
         )
+        self.gauge = OccupancyGauge(controller)
         contents = QWidget()
         contents.setObjectName("contents")
         column = QVBoxLayout(contents)
@@ -189,8 +198,10 @@ class Sidebar(QFrame):
             )
             self.video.show_settings("Video", about, [frame], {"frame": clip.frame})
         pane, variant = setup.selected, controller.variant(setup.selected)
-        title = f"Pane {setup.panes.index(pane) + 1}: {pane.engine} {pane.variant}"
         about = wording.idea_text(variant) if variant else ""
         if variant and not variant.knobs:
             about += "\n\nOne thread has no knobs. Click a multicore or CUDA pane to set its own."
-        self.knobs.show_settings(title, about, variant.knobs if variant else (), pane.knobs)
+        self.knobs.show_settings(
+            setup.title(pane), about, variant.knobs if variant else (), pane.knobs
+        )
+        self.knobs.place_after(BLOCK.name, self.gauge)

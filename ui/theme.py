@@ -1,52 +1,10 @@
-"""The light and dark colours, and following the system's choice between them."""
-
-from typing import NamedTuple
+"""The window's style, in light or dark as the system chooses."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QPalette
 from PySide6.QtWidgets import QApplication
 
-
-class Colours(NamedTuple):
-    window: str
-    card: str
-    control: str
-    border: str
-    text: str
-    muted: str
-    accent: str
-    on_accent: str
-    canvas: str
-    right: str
-    wrong: str
-
-
-LIGHT = Colours(
-    "#eef0f4",
-    "#ffffff",
-    "#fbfbfd",
-    "#d3d8e0",
-    "#1b2130",
-    "#5a6375",
-    "#2563d9",
-    "#ffffff",
-    "#e2e5eb",
-    "#13773a",
-    "#c0271d",
-)
-DARK = Colours(
-    "#16191f",
-    "#20252e",
-    "#2c323d",
-    "#363d4a",
-    "#e7eaf0",
-    "#9ba5b7",
-    "#66a3ff",
-    "#0d1420",
-    "#101318",
-    "#5bd389",
-    "#ff8177",
-)
+from kernelscope.charts.palette import DARK, LIGHT, Colours
 
 _STYLE = """
 QToolBar {{
@@ -80,7 +38,16 @@ QLineEdit[role="value"] {{
 QLineEdit[role="value"]:focus {{ border-color: {accent}; }}
 QProgressBar {{ border: none; background: transparent; }}
 QProgressBar::chunk {{ background: {accent}; }}
-QTableView {{ border: none; background: {card}; }}
+QTableView, QTreeView, QTextBrowser {{ border: none; background: {card}; }}
+QPlainTextEdit {{ border: 1px solid {border}; border-radius: 4px; background: {card}; }}
+QTabWidget::pane {{ border: none; }}
+QTabBar::tab {{
+    background: transparent; color: {muted};
+    border: none; border-bottom: 2px solid transparent; padding: 4px 11px;
+}}
+QTabBar::tab:hover {{ color: {text}; }}
+QTabBar::tab:selected {{ color: {accent}; border-bottom-color: {accent}; }}
+QTabBar::tab:selected:focus {{ background: {window}; }}
 QHeaderView::section {{
     background: {card}; color: {muted};
     border: none; border-bottom: 1px solid {border}; padding: 3px 8px;

@@ -1,10 +1,19 @@
 """Small widgets that several panels use."""
 
 import html
+from collections.abc import Sequence
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QPainter, QPaintEvent, QTextLayout, QTextOption
-from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QSizePolicy, QToolButton, QWidget
+from PySide6.QtWidgets import (
+    QComboBox,
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QSizePolicy,
+    QToolButton,
+    QWidget,
+)
 
 
 def restyle(widget: QWidget, name: str, value: object) -> None:
@@ -32,12 +41,6 @@ def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
     made.setProperty("role", role)
     made.setWordWrap(wrap)
     return made
-
-
-def card() -> QFrame:
-    frame = QFrame()
-    frame.setProperty("role", "card")
-    return frame
 
 
 class ClippedLabel(QLabel):
@@ -109,3 +112,32 @@ class Banner(QFrame):
         self.message.setText(("⚠  " if problem else "") + sentence(text))
         restyle(self, "problem", problem)
         self.show()
+
+
+class Choices(QComboBox):
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+        self.setMaxVisibleItems(20)
+        self.setSizeAdjustPolicy(self.SizeAdjustPolicy.AdjustToContents)
+
+    def offer(self, names: Sequence[str]) -> None:
+        """What is chosen stays so, if it is still among them."""
+        if [self.itemText(index) for index in range(self.count())] != list(names):
+            chosen = self.currentText()
+            self.clear()
+            self.addItems(names)
+            self.setCurrentText(chosen)
+        self.setEnabled(bool(names))
+
+
+def row_of(*parts: QWidget | None) -> QHBoxLayout:
+    """None is a gap that stretches, and so does a ClippedLabel."""
+    row = QHBoxLayout()
+    row.setSpacing(6)
+    for part in parts:
+        if part is None:
+            row.addStretch(1)
+        else:
+            row.addWidget(part, isinstance(part, ClippedLabel))
+    return row

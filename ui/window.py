@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QByteArray, QSize, Qt
+from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
 from PySide6.QtGui import (
     QCloseEvent,
     QDragEnterEvent,
     QDropEvent,
+    QResizeEvent,
 )
 from PySide6.QtWidgets import (
     QMainWindow,
@@ -25,11 +26,16 @@ from kernelscope.ui.commands import Commands
 from kernelscope.ui.controller import Controller
 from kernelscope.ui.documents import Documents
 from kernelscope.ui.sidebar import Sidebar
-from kernelscope.ui.timings import TimingTable
-from kernelscope.ui.widgets import Banner, card, label
+from kernelscope.ui.tabs.code import CodeTab
+from kernelscope.ui.tabs.drawer import Drawer
+from kernelscope.ui.tabs.memory import MemoryTab
+from kernelscope.ui.tabs.occupancy import OccupancyTab
+from kernelscope.ui.tabs.timings import TimingsTab
+from kernelscope.ui.widgets import Banner, label
 from kernelscope.view.workspace import load_workspace, save_workspace
 
 FIRST_SIZE, FRAME_SIZE = QSize(1440, 720), QSize(10, 40)
+TABS = TimingsTab, OccupancyTab, MemoryTab, CodeTab
 HINT = "Scroll to zoom, drag to pan, double-click to fit. Click a pane to set its knobs."
 
 
@@ -45,10 +51,13 @@ class MainWindow(QMainWindow):
         self.sidebar = Sidebar(controller)
         self.banner = Banner()
         self.board = Board(controller)
-        self.timings = TimingTable(controller)
+        self._rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=GAP)
+        self.drawer = Drawer([tab(controller) for tab in TABS], self._rows)
         self.position, self._machine = label(HINT), label()
         self._lay_out()
-        self.commands = Commands(self, controller, self.documents, self.board, self.banner)
+        self.commands = Commands(
+            self, controller, self.documents, self.board, self.banner, self.drawer
+        )
 
         controller.problem.connect(partial(self.banner.tell, problem=True))
         self.documents.told.connect(self.banner.tell)
@@ -64,19 +73,16 @@ class MainWindow(QMainWindow):
             controller.open_sample(controller.workspace.filter.sample)
 
     def _lay_out(self) -> None:
-        table_card, pictures, centre = card(), QWidget(), QWidget()
-        table_frame, column = QVBoxLayout(table_card), QVBoxLayout(pictures)
-        table_frame.setContentsMargins(4, 4, 4, 4)
-        table_frame.addWidget(self.timings)
+        pictures, centre = QWidget(), QWidget()
+        column = QVBoxLayout(pictures)
         column.setContentsMargins(0, 0, 0, 0)
         column.setSpacing(GAP)
         column.addWidget(self.banner)
         column.addWidget(self.board, 1)
-        self._rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=GAP)
         self._columns = QSplitter(childrenCollapsible=False, handleWidth=GAP)
         for splitter, parts, stretching in (
-            (self._columns, [self.sidebar, pictures], 1),
-            (self._rows, [self._columns, table_card], 0),
+            (self._rows, [pictures, self.drawer], 0),
+            (self._columns, [self.sidebar, self._rows], 1),
         ):
             for part in parts:
                 splitter.addWidget(part)
@@ -84,7 +90,7 @@ class MainWindow(QMainWindow):
             splitter.setSizes([10_000 if index == stretching else 1 for index in range(2)])
         frame = QVBoxLayout(centre)
         frame.setContentsMargins(GAP, GAP, GAP, 0)
-        frame.addWidget(self._rows)
+        frame.addWidget(self._columns)
         self.setCentralWidget(centre)
         self.statusBar().setSizeGripEnabled(False)
         self.statusBar().setContentsMargins(GAP, 0, GAP, 0)
@@ -96,7 +102,6 @@ class MainWindow(QMainWindow):
         saved = self.controller.workspace.layout
         for name, restore in (
             ("geometry", self.restoreGeometry),
-            ("rows", self._rows.restoreState),
             ("columns", self._columns.restoreState),
         ):
             if name in saved:
@@ -110,15 +115,18 @@ class MainWindow(QMainWindow):
 
     def _show_setup(self) -> None:
         if ready := self.controller.ready:
-            gpu = ready.gpu or "no GPU: CUDA is emulated"
+            gpu = ready.gpu.name if ready.gpu else "no GPU: CUDA is emulated"
             self._machine.setText(f"{CORES} core{'s' * (CORES > 1)}  ·  {gpu}")
-        self.timings.setMinimumHeight(self.timings.height_for_rows())
+        self.drawer.fit()
 
     def _show_position(self) -> None:
         pointer, zoom = self.board.viewport.pointer, self.board.input.view.zoom
         self.position.setText(
             f"Row {pointer[0]}, column {pointer[1]}  ·  zoom {zoom:.0%}" if pointer else HINT
         )
+
+    def resizeEvent(self, _event: QResizeEvent) -> None:
+        QTimer.singleShot(0, self.drawer, self.drawer.fit)  # Once the splitter has its new size.
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if event.mimeData().hasUrls() or event.mimeData().hasImage():
@@ -131,7 +139,6 @@ class MainWindow(QMainWindow):
     def closeEvent(self, _event: QCloseEvent) -> None:
         states = {
             "geometry": self.saveGeometry(),
-            "rows": self._rows.saveState(),
             "columns": self._columns.saveState(),
         }
         self.controller.workspace.layout = {

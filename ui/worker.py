@@ -11,6 +11,7 @@ from typing import Any
 from PySide6.QtCore import QObject, Qt, QThread, Signal
 
 from kernelscope.cases import Case
+from kernelscope.compute.questions import Question
 from kernelscope.compute.session import Session
 from kernelscope.engines.errors import InputError
 
@@ -23,24 +24,24 @@ class Worker(QThread):
     """Drives the session. `submit` and `stop` are for the window's thread."""
 
     ready = Signal(object)
-    reported = Signal(object)
-    """A dict of the latest request's reports, by case."""
+    reported = Signal(object, object)
+    """The latest request's reports by case, and its replies by question."""
     broke = Signal(str)
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
         self._lock = threading.Lock()
-        self._request: Sequence[Case] | None = None
+        self._request: tuple[Sequence[Case], Sequence[Question]] | None = None
         self._forget = False
         self._stopping = False
         self._milestones: object = None
         self._published = 0.0
 
-    def submit(self, cases: Sequence[Case]) -> None:
+    def submit(self, cases: Sequence[Case], questions: Sequence[Question] = ()) -> None:
         with self._lock:
-            self._request = cases
-            self._forget |= not cases
+            self._request = cases, questions
+            self._forget |= not (cases or questions)
         self._session.wake()
 
     def stop(self) -> None:
@@ -62,8 +63,10 @@ class Worker(QThread):
             forget, self._forget = self._forget, False
         if forget:
             self._session.submit([])
+            self._session.ask([])
         if request is not None:
-            self._session.submit(request)
+            self._session.submit(request[0])
+            self._session.ask(request[1])
             self._milestones = None
         self._publish()
         had_catalogue = self._session.ready is not None
@@ -72,14 +75,15 @@ class Worker(QThread):
             self.ready.emit(self._session.ready)
 
     def _publish(self) -> None:
-        reports = self._session.reports()
-        milestones = [
-            (r.has_picture, r.verdict, r.activity, r.timing is None) for r in reports.values()
-        ]
+        reports, replies = self._session.reports(), self._session.replies()
+        milestones = (
+            [(r.has_picture, r.verdict, r.activity, r.timing is None) for r in reports.values()],
+            [reply is None for reply in replies.values()],
+        )
         due = time.monotonic() - self._published > REFRESH_SECONDS
         if due or milestones != self._milestones:
             self._milestones, self._published = milestones, time.monotonic()
-            self.reported.emit(reports)
+            self.reported.emit(reports, replies)
 
 
 @dataclass(frozen=True)

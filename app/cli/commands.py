@@ -71,10 +71,8 @@ def list_(as_json: bool) -> None:
 
 
 @cli.command(params=list(options.setting_flags()))
-@click.option(
-    "--engine", "-e", default="multicore", show_default=True, help="serial, multicore or cuda."
-)
-@click.option("--variant", default="tuned", show_default=True, help="See 'kernelscope list'.")
+@options.engine
+@options.variant
 @click.option(
     "--output",
     "-o",
@@ -113,6 +111,35 @@ def compare(**arguments: Any) -> int:
 
 
 @cli.command()
+@options.cc
+@options.gpu
+@click.option(
+    "--block", required=True, metavar="THREADS", help="A count, or a shape such as 16x16."
+)
+@click.option("--registers", required=True, type=int, metavar="N", help="For each thread.")
+@click.option("--shared", default=0, metavar="BYTES", help="For each block, static and dynamic.")
+@click.option("--grid", type=click.IntRange(min=1), metavar="BLOCKS", help="Also show its waves.")
+@options.as_json
+def occupancy(**arguments: Any) -> None:
+    """Work out a launch's theoretical occupancy, and what limits it."""
+    from kernelscope.cli.inspecting import show_occupancy
+
+    show_occupancy(**arguments)
+
+
+@cli.command(params=list(options.setting_flags()))
+@options.engine
+@options.variant
+@click.option("--code", "with_listings", is_flag=True, help="Also print source and machine code.")
+@options.case_options
+def inspect(**arguments: Any) -> None:
+    """Show a variant's compiled code, and for CUDA its occupancy and memory trace."""
+    from kernelscope.cli.inspecting import inspect_case
+
+    inspect_case(**arguments)
+
+
+@cli.command()
 @click.argument("filter_names", nargs=-1, metavar="[FILTER]...")
 @options.as_json
 def bench(filter_names: tuple[str, ...], as_json: bool) -> None:
@@ -123,7 +150,9 @@ def bench(filter_names: tuple[str, ...], as_json: bool) -> None:
 
 
 @cli.command()
-@click.option("--gpu", is_flag=True, help="Also check every CUDA variant on the GPU.")
+@click.option(
+    "--gpu", is_flag=True, help="Also prove the CUDA engine on the GPU, in a few minutes."
+)
 @options.as_json
 def doctor(gpu: bool, as_json: bool) -> int:
     """Show what this machine has, and what is missing."""

@@ -1,27 +1,44 @@
 """`doctor`"""
 
-from kernelscope.cases import Case, Inputs
+from typing import Any, NamedTuple
+
+from rich.text import Text
+
+from kernelscope import proving
+from kernelscope.cli.asking import answered, finish
 from kernelscope.cli.display import window_problem
 from kernelscope.cli.output import print_json, show, table
-from kernelscope.cli.running import finish, open_inputs, show_reports
+from kernelscope.cli.running import show_reports
 from kernelscope.compute.report import Report
+from kernelscope.compute.server import Answer
 from kernelscope.compute.session import Session
 from kernelscope.engines import catalogue
 from kernelscope.engines.cache import FOLDER_VARIABLE, cache_folder
+from kernelscope.engines.ceilings import GpuCeilings
 from kernelscope.engines.cuda.adapter import INSTALLED, find_gpu
-from kernelscope.files.reading import MAX_PIXELS
+from kernelscope.engines.cuda.cards import Card
+from kernelscope.engines.cuda.cubins import find_disassembler
 from kernelscope.machine import describe_machine
+from kernelscope.measure.timing import duration_text
 from kernelscope.results import document, result_of
 
+CASE_SECONDS = 8
+"""So that the whole takes under five minutes."""
 
-def _check_cuda_variants() -> dict[str, list[Report]]:
-    reports = {}
-    with Session() as session:
-        for name, definition in catalogue.filters().items():
-            inputs = Inputs.of(definition, open_inputs(name, (), MAX_PIXELS))
-            cases = [Case.of(each, inputs, {}) for each in catalogue.ladder(name, "cuda")]
-            reports[name] = finish(session, cases)
-    return reports
+
+class Tuned(NamedTuple):
+    filter: str
+    median_ms: float
+    gb_per_s: float
+    cupy_ms: float | None
+
+
+class Proof(NamedTuple):
+    reports: dict[str, list[Report]]
+    ceilings: GpuCeilings | None
+    compared: int
+    problems: list[str]
+    tuned: list[Tuned]
 
 
 def _behaves(report: Report) -> bool:
@@ -29,21 +46,99 @@ def _behaves(report: Report) -> bool:
     return report.is_right or (report.case.variant.pitfall and not report.failure)
 
 
+def prove(session: Session, card: Card, filter_names: list[str]) -> Proof:
+    reports: dict[str, list[Report]] = {}
+    compared, problems, tuned = 0, [], []
+
+    def answer(question: Any) -> Any:
+        if isinstance(reply := answered(session, [question])[question], Answer):
+            return reply.value
+        problems.append(f"{question.activity}: {reply.reason}")
+        return None
+
+    ceilings = answer(proving.bandwidth_question(card))
+    for name in filter_names:
+        reports[name] = finish(session, proving.real_cases(catalogue.find_filter(name)))
+        for report in reports[name]:
+            case = report.case
+            if not _behaves(report):
+                problems.append(f"{name} {case.variant.name}: {report.message}")
+            if case.variant.name != "tuned" or not report.is_right:
+                continue
+            if agreement := answer(proving.agreement_question(case, card)):
+                compared += agreement.compared
+                problems += agreement.differences
+            if report.timing and not report.crop:
+                moved = case.filter.work(*case.inputs.arrays, **dict(case.parameters)).bytes
+                seconds, peer = report.timing.median, answer(proving.peer_question(case))
+                tuned.append(
+                    Tuned(name, 1000 * seconds, moved / seconds / 1e9, peer and 1000 * peer)
+                )
+    return Proof(reports, ceilings, compared, problems, tuned)
+
+
+def show_proof(proof: Proof) -> None:
+    for name, reports in proof.reports.items():
+        show(Text(f"\n{name}", "bold"))
+        show_reports(reports, None)
+    if top := proof.ceilings:
+        show(
+            f"\nCopy within the device {top.memory / 1e9:,.0f} GB/s, upload {top.upload / 1e9:.1f} "
+            f"GB/s, download {top.download / 1e9:.1f} GB/s; a launch takes "
+            f"{duration_text(top.launch_seconds)}.\n"
+        )
+    rows = [
+        (
+            each.filter,
+            duration_text(each.median_ms / 1000),
+            f"{each.gb_per_s:,.0f}",
+            f"{each.gb_per_s * 1e9 / top.memory:.0%}" if top else "",
+            duration_text(each.cupy_ms / 1000) if each.cupy_ms else "",
+            f"{each.cupy_ms / each.median_ms:.2f}×" if each.cupy_ms else "",
+        )
+        for each in proof.tuned
+    ]
+    headings = "Tuned", "Time", "GB/s", "Of the copy", "CuPy", "Ratio"
+    show(table(headings, rows, numeric=headings[1:]))
+    if not any(each.cupy_ms for each in proof.tuned):
+        show("Install CuPy to have it timed beside these.")
+    show(f"\nThe occupancy calculator was compared with the driver {proof.compared} times.")
+    for problem in proof.problems:
+        show(Text(f"✗ {problem}", "red"))
+    if not proof.problems:
+        show(Text("✓ Everything agrees.", "green"))
+
+
+def _proof_fields(proof: Proof) -> dict[str, Any]:
+    return {
+        "gpu_ceilings": proof.ceilings and proof.ceilings._asdict(),
+        "occupancy_comparisons": proof.compared,
+        "tuned": [each._asdict() for each in proof.tuned],
+        "problems": proof.problems,
+    }
+
+
 def examine(prove_gpu: bool, as_json: bool) -> int:
-    machine, gpu, cache = describe_machine(), find_gpu(), cache_folder()
-    has_gpu = not isinstance(gpu, str)
+    machine, gpu, cache, proof = describe_machine(), find_gpu(), cache_folder(), None
+    has_disassembler = INSTALLED and find_disassembler()
     findings = {
         "cuda": f"emulated, since {gpu}"
         if isinstance(gpu, str)
-        else f"{gpu.name}, compute capability {gpu.compute_capability}, driver {gpu.driver}",
+        else f"{gpu.card.name}, compute capability {gpu.card.architecture.cc}, CUDA {gpu.driver}",
         "cuda_compiler": "installed" if INSTALLED else "missing: install numba-cuda[cu12]",
+        "disassembler": "installed"
+        if has_disassembler
+        else "missing: install nvidia-cuda-nvdisasm",
         "window": window_problem() or "can open",
         "cache": str(cache or f"not writable, so every start compiles: set {FOLDER_VARIABLE}"),
     }
-    proofs = _check_cuda_variants() if prove_gpu and has_gpu else {}
-    reports = [report for each in proofs.values() for report in each]
+    if prove_gpu and not isinstance(gpu, str):
+        with Session(timeout=CASE_SECONDS) as session:
+            proof = prove(session, gpu.card, list(catalogue.filters()))
     if as_json:
-        print_json(document([result_of(each) for each in reports], machine) | findings)
+        reports = [report for each in proof.reports.values() for report in each] if proof else []
+        shown = document([result_of(each) for each in reports], machine)
+        print_json(shown | findings | (_proof_fields(proof) if proof else {}))
     else:
         rows = [
             ("System", machine["system"]),
@@ -51,15 +146,16 @@ def examine(prove_gpu: bool, as_json: bool) -> int:
             ("Memory", f"{machine['memory_gb']} GB"),
             ("CUDA engine", findings["cuda"]),
             ("CUDA compiler", findings["cuda_compiler"]),
+            ("Disassembler", findings["disassembler"]),
             ("Window", findings["window"]),
             ("Compile cache", findings["cache"]),
             ("Python", machine["python"]),
             *((name, version or "not installed") for name, version in machine["packages"].items()),
         ]
         show(table(("Part", "Found"), rows))
-        for name, each in proofs.items():
-            show(f"\n{name}")
-            show_reports(each, None)
-        if prove_gpu and not has_gpu:
+        if proof:
+            show_proof(proof)
+        elif prove_gpu:
             show(f"\nNothing was run on a GPU: {gpu}.")
-    return int(prove_gpu and not (has_gpu and all(map(_behaves, reports))))
+            show("It needs an NVIDIA card of compute capability 5.0 or more, and driver 525.")
+    return int(prove_gpu and (proof is None or bool(proof.problems)))

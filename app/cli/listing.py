@@ -39,7 +39,7 @@ def _filter(definition: Filter) -> dict[str, Any]:
 
 def _engines() -> list[dict[str, Any]]:
     gpu = find_gpu()
-    cuda = f"emulated, since {gpu}" if isinstance(gpu, str) else gpu.name
+    cuda = f"emulated, since {gpu}" if isinstance(gpu, str) else gpu.card.name
     details = "one thread", f"up to {2 * CORES} threads on {CORES} cores", cuda
     return [
         {"name": name, "detail": detail, "emulated": name == "cuda" and isinstance(gpu, str)}

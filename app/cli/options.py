@@ -22,13 +22,23 @@ max_pixels = click.option(
     metavar="N",
     help=f"Refuse a larger input.  [default: {MAX_PIXELS}]",
 )
+cc = click.option("--cc", metavar="X.Y", help="A compute capability, such as 8.6.")
+gpu = click.option("--gpu", metavar="NAME", help="A card, such as 'GTX 1060'.")
+engine = click.option(
+    "--engine", "-e", default="multicore", show_default=True, help="serial, multicore or cuda."
+)
+variant = click.option(
+    "--variant", default="tuned", show_default=True, help="See 'kernelscope list'."
+)
 
 
 def case_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """What `run` and `compare` both take."""
+    """What every command that works on cases takes. `asking.Asked` receives them."""
     for decorate in (
         as_json,
         max_pixels,
+        cc,
+        gpu,
         click.option(
             "--timeout",
             type=click.FloatRange(min=0, min_open=True),
@@ -44,6 +54,7 @@ def case_options(command: Callable[..., Any]) -> Callable[..., Any]:
             metavar="N",
             help="The frame of a video, from 0.  [default: 2]",
         ),
+        click.option("--sample", metavar="NAME", help="A built-in image, in place of FILE."),
         files,
         click.argument("filter_name", metavar="FILTER"),
     ):

@@ -1,61 +1,27 @@
 """`run` and `compare`."""
 
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from rich.text import Text
 
 from kernelscope import wording
-from kernelscope.cases import Case, Inputs
+from kernelscope.cases import Inputs
+from kernelscope.cli.asking import Asked, finish
 from kernelscope.cli.options import split_list
-from kernelscope.cli.output import print_json, progress_bar, show, table
+from kernelscope.cli.output import print_json, show, table
 from kernelscope.compute.report import Report
-from kernelscope.compute.session import Session
 from kernelscope.engines import catalogue
 from kernelscope.engines.errors import InputError, unknown_name
 from kernelscope.engines.image import Image
 from kernelscope.engines.knobs import ENGINES
 from kernelscope.engines.variant import Variant
-from kernelscope.files.opening import open_files
-from kernelscope.files.samples import load_sample
 from kernelscope.files.writing import check_target, write_image
 from kernelscope.machine import describe_machine
 from kernelscope.results import document, result_of, status_of
 
-REDRAW_SECONDS = 0.25
 _COLOURS = {"ok": "green", "wrong": "red", "failed": "red", "skipped": "dim"}
-
-
-def open_inputs(
-    filter_name: str, files: Sequence[Path], max_pixels: int, frame: int | None = None
-) -> Sequence[Image]:
-    definition = catalogue.find_filter(filter_name)
-    images = open_files(files, max_pixels, frame).images_for(definition)
-    return definition.accept(images or [load_sample(definition.sample)])
-
-
-def finish(session: Session, cases: Sequence[Case]) -> list[Report]:
-    """Work through the cases under a progress bar."""
-    session.submit(cases)
-    with progress_bar() as bar:
-        line, drawn = bar.add_task("", total=len(cases)), 0.0
-        while session.is_busy:
-            session.advance()
-            if time.monotonic() - drawn > REDRAW_SECONDS:
-                unfinished = [report for report in session.reports().values() if report.activity]
-                done, drawn = len(cases) - len(unfinished), time.monotonic()
-                bar.update(line, completed=done, description=_doing(unfinished), refresh=True)
-    reports = session.reports()
-    return [reports[case] for case in cases]
-
-
-def _doing(unfinished: Sequence[Report]) -> str:
-    for activity in "Compiling", "Running", "Emulating", "Checking", "Timing":
-        for report in (each for each in unfinished if each.activity == activity):
-            share = "" if report.progress is None else f" {report.progress:.0%}"
-            return f"{activity} {report.case.variant.engine} {report.case.variant.name}{share}"
-    return "Starting"
 
 
 def show_reports(reports: Sequence[Report], baseline: Report | None) -> None:
@@ -108,42 +74,21 @@ def _present(
     show_reports(reports, baseline)
 
 
-def _given(values: Mapping[str, str | None]) -> dict[str, str]:
-    return {name: value for name, value in values.items() if value is not None}
-
-
-def run_one(
-    filter_name: str,
-    files: Sequence[Path],
-    engine: str,
-    variant: str,
-    output: Path | None,
-    full: bool,
-    timeout: float | None,
-    max_pixels: int,
-    frame: int | None,
-    as_json: bool,
-    **values: str | None,
-) -> int:
-    with Session(timeout=timeout) as session:
-        images = open_inputs(filter_name, files, max_pixels, frame)
-        chosen = catalogue.find_variant(filter_name, engine, variant)
-        case = Case.of(
-            chosen,
-            Inputs.of(catalogue.find_filter(filter_name), images),
-            _given(values),
-            full or output is not None,
-        )
+def run_one(engine: str, variant: str, output: Path | None, **arguments: Any) -> int:
+    asked = Asked.of(arguments | {"full": arguments["full"] or output is not None})
+    with asked.session() as session:
+        images = asked.images()
+        case = asked.case(engine, variant, Inputs.of(asked.filter, images))
         if output:
             check_target(output, case.filter.layout(*case.inputs.arrays).dtype, case.has_pages)
-            if output.exists() and any(map(output.samefile, files)):
+            if output.exists() and any(map(output.samefile, asked.files)):
                 raise InputError(f"{output} is the input: choose another name for the output")
         (report,) = finish(session, [case])
     saving = report.has_picture and not report.failure
     if output and saving and report.output is not None:
         write_image(output, report.output, case.has_pages)
-    _present(images, [report], None, as_json)
-    if output and not as_json:
+    _present(images, [report], None, asked.as_json)
+    if output and not asked.as_json:
         show(f"Saved {output}" if saving else f"Nothing was saved to {output}")
     return 0 if report.is_right else 1
 
@@ -160,21 +105,16 @@ def _select(filter_name: str, engines: Sequence[str], names: Sequence[str]) -> l
 
 
 def compare_ladder(
-    filter_name: str,
-    files: Sequence[Path],
     engines: tuple[str, ...],
     variants: tuple[str, ...],
     baseline: str | None,
     strict: bool,
-    full: bool,
-    timeout: float | None,
-    max_pixels: int,
-    frame: int | None,
-    as_json: bool,
-    **values: str | None,
+    **arguments: Any,
 ) -> int:
-    with Session(timeout=timeout) as session:
-        images = open_inputs(filter_name, files, max_pixels, frame)
+    asked = Asked.of(arguments)
+    filter_name = asked.filter_name
+    with asked.session() as session:
+        images = asked.images()
         chosen, named = _select(filter_name, split_list(engines), split_list(variants)), None
         if baseline:
             engine, colon, name = baseline.partition(":")
@@ -185,10 +125,10 @@ def compare_ladder(
             named = catalogue.find_variant(filter_name, engine, name)
             chosen = chosen if named in chosen else [named, *chosen]
         inputs = Inputs.of(catalogue.find_filter(filter_name), images)
-        reports = finish(session, [Case.of(each, inputs, _given(values), full) for each in chosen])
+        reports = finish(session, [asked.case(each.engine, each.name, inputs) for each in chosen])
     if named:
         base: Report | None = reports[chosen.index(named)]
     else:
         base = next((each for each in reports if each.is_right and each.timing), None)
-    _present(images, reports, base, as_json)
+    _present(images, reports, base, asked.as_json)
     return int(strict and not all(each.is_right for each in reports))

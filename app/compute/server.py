@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 from kernelscope.compute import shared
 from kernelscope.engines import catalogue, control
-from kernelscope.engines.errors import KernelError
+from kernelscope.engines.cuda.cards import Card
+from kernelscope.engines.errors import DamagedProcess, KernelError
 from kernelscope.engines.variant import Variant
 
 _PR_SET_PDEATHSIG = 1
@@ -21,8 +22,7 @@ _PR_SET_PDEATHSIG = 1
 
 class Ready(NamedTuple):
     variants: list[Variant]
-    gpu: str | None
-    """The GPU's name, where there is one."""
+    gpu: Card | None
 
 
 class Answer(NamedTuple):
@@ -44,6 +44,8 @@ def attempt(task: Any) -> Answer | Interrupted | Failure:
         return Answer(task())
     except control.Stopped:
         return Interrupted()
+    except DamagedProcess as error:
+        return Failure(error.cause, fatal=True)
     except KernelError as error:
         return Failure(str(error))
     except MemoryError:
@@ -87,7 +89,7 @@ def _prepare() -> Ready:
     compiling.flag_compiling()
     compiling.load_compiler()
     gpu = adapter.find_gpu()
-    return Ready(catalogue.all_variants(), None if isinstance(gpu, str) else gpu.name)
+    return Ready(catalogue.all_variants(), None if isinstance(gpu, str) else gpu.card)
 
 
 def serve(connection: Any) -> None:

@@ -17,6 +17,7 @@ from typing import Any, Self
 from kernelscope.cases import Case
 from kernelscope.compute.job import Job
 from kernelscope.compute.process import ComputeProcess
+from kernelscope.compute.questions import Inquiry, Question, Reply
 from kernelscope.compute.reference import References
 from kernelscope.compute.report import Report
 from kernelscope.compute.server import Answer, Failure, Ready
@@ -28,6 +29,7 @@ from kernelscope.engines.variant import Variant
 
 MAX_PROCESSES = 4
 BACKGROUND_LANES = min(2, CORES)
+KEPT_ANSWERS = 64
 TICK_SECONDS = 0.02
 STOP_SECONDS = 0.1
 """How long a kernel may take to stop before its process is killed."""
@@ -42,7 +44,7 @@ class _Turn:
     """A step, waiting or under way."""
 
     step: Step
-    job: Job | None
+    job: Job | Inquiry | None
     """None once nobody wants the answer."""
     alone: bool = True
     active: bool = False
@@ -102,9 +104,11 @@ class Session:
         self._slots = [_Slot()]
         self._may_start = True
         self._jobs: dict[Case, Job] = {}
+        self._inquiries: dict[Question, Inquiry] = {}
+        self._answers: dict[Hashable, Answer] = {}
         self._references = References()
         self._last_seconds: dict[Variant, float] = {}
-        self._spent: dict[Job, float] = defaultdict(float)
+        self._spent: dict[Job | Inquiry, float] = defaultdict(float)
         self._woken, self._waker = multiprocessing.Pipe(duplex=False)
         self._clock = time.monotonic()
 
@@ -137,14 +141,43 @@ class Session:
         if self._jobs.keys() - kept.keys():
             for job in self._jobs.values():
                 job.time_again()
-        self._spent = defaultdict(float, {job: self._spent[job] for job in self._jobs.values()})
+        self._drop_unwanted()
+
+    def ask(self, questions: Sequence[Question]) -> None:
+        """Work on these too, in place of those asked before. Recent answers are remembered."""
+        old, self._may_start = self._inquiries, True
+        for question, inquiry in old.items():
+            if isinstance(inquiry.reply, Answer):
+                self._answers.pop(question.key, None)
+                self._answers[question.key] = inquiry.reply
+        self._inquiries = {
+            each: old.get(each) or Inquiry(each, self._answers.get(each.key)) for each in questions
+        }
+        self._answers = dict(list(self._answers.items())[-KEPT_ANSWERS:])
+        self._drop_unwanted()
+
+    def replies(self) -> dict[Question, Reply | None]:
+        return {question: inquiry.reply for question, inquiry in self._inquiries.items()}
+
+    def wait_until_ready(self) -> Ready:
+        while self.ready is None:
+            self.advance()
+        return self.ready
+
+    @property
+    def _wanted(self) -> list[Job | Inquiry]:
+        return [*self._jobs.values(), *self._inquiries.values()]
+
+    def _drop_unwanted(self) -> None:
+        self._spent = defaultdict(float, {job: self._spent[job] for job in self._wanted})
         for slot in self._slots:
-            if slot.turn and slot.turn.job not in self._jobs.values():
+            if slot.turn and slot.turn.job not in self._wanted:
                 self._abandon(slot)
 
     def halt(self) -> None:
         """Drop every case, and start no process until the next `submit`."""
         self.submit([])
+        self.ask([])
         self._may_start = False
 
     def _guess(self, case: Case) -> float:
@@ -156,7 +189,7 @@ class Session:
     @property
     def is_busy(self) -> bool:
         return any(slot.turn for slot in self._slots) or any(
-            job.next_step() for job in self._jobs.values()
+            job.next_step() for job in self._wanted
         )
 
     def reports(self) -> dict[Case, Report]:
@@ -227,9 +260,9 @@ class Session:
     def _fail_to_start(self, reason: str) -> None:
         """No other is started until the next request, or one that cannot start would loop."""
         self._may_start = False
-        if self.ready is None and not self._jobs:
+        if self.ready is None and not self._wanted:
             raise KernelError(reason)
-        for job in self._jobs.values():
+        for job in self._wanted:
             if job.next_step():
                 job.fail(reason)
 
@@ -261,7 +294,7 @@ class Session:
         running = [slot.turn for slot in self._slots if slot.turn]
         taken = {t.step.subject for t in running if t.is_compiling or (t.job and t.step.common)}
         served = {turn.job for turn in running}
-        waiting = [(job, job.next_step()) for job in self._jobs.values() if job not in served]
+        waiting = [(job, job.next_step()) for job in self._wanted if job not in served]
         candidates = list(running)
         for job, step in waiting:
             if step and not (step.common and step.subject in taken):

@@ -52,7 +52,7 @@ def cropped(definition: Filter, inputs: Inputs, crop: Region | None) -> list[Arr
     return definition.cut(inputs.arrays, crop) if crop else inputs.arrays
 
 
-def _operations(case: Case, crop: Region | None) -> float:
+def operations(case: Case, crop: Region | None) -> float:
     inputs, own = (
         cropped(case.filter, case.inputs, crop),
         catalogue.implementation(case.variant).operations,
@@ -93,7 +93,7 @@ def _on_copies(
     return Run(sample, not unchanged, figures)
 
 
-def _probe(case: Case, side: int, limit: float = PROBE_LIMIT_SECONDS) -> tuple[float, bool]:
+def probe(case: Case, side: int, limit: float = PROBE_LIMIT_SECONDS) -> tuple[float, bool]:
     """The seconds that one run on the middle of the input takes, and whether it is emulated."""
     arrays = [
         array.copy()
@@ -108,18 +108,18 @@ def _probe(case: Case, side: int, limit: float = PROBE_LIMIT_SECONDS) -> tuple[f
     return min(wall, cpu + PROBE_SECONDS / 4), binding.emulated
 
 
-def _first_side(case: Case) -> int:
+def first_side(case: Case) -> int:
     return OUR_FIRST_PROBE if case.variant.built_in else USERS_FIRST_PROBE
 
 
-def _warm_up(case: Case) -> float:
+def warm_up(case: Case) -> float:
     """Have the case's code loaded, so that no timing includes that. Gives the seconds compiling."""
     from kernelscope.engines.compiling import compile_timer
 
     if (case.variant, case.inputs.token, case.parameters, case.knobs) in _kept.warm:
         return 0.0
     with compile_timer() as times:
-        _, emulated = _probe(case, _first_side(case), math.inf)
+        _, emulated = probe(case, first_side(case), math.inf)
     if len(_kept.warm) > 100:
         _kept.warm.clear()
     _kept.warm.add((case.variant, case.inputs.token, case.parameters, case.knobs))
@@ -129,23 +129,23 @@ def _warm_up(case: Case) -> float:
 
 def estimate(case: Case) -> Estimate:
     """Scale small runs up by the work model, on growing crops until the answer is clear."""
-    compile_seconds, side = _warm_up(case), _first_side(case)
+    compile_seconds, side = warm_up(case), first_side(case)
     earlier, earlier_work = math.inf, 0.0
     while True:
         control.checkpoint()
         crop = centred(case.spatial_shape, side)
-        seconds, emulated = _probe(case, side)
+        seconds, emulated = probe(case, side)
         # A hiccup must not pass for a slow kernel.
         if PROBE_SECONDS < seconds < PROBE_LIMIT_SECONDS and (
             seconds > 8 * earlier or not earlier_work
         ):
-            seconds = min(seconds, _probe(case, side)[0])
-        work = _operations(case, crop)
-        whole = seconds * _operations(case, None) / work
+            seconds = min(seconds, probe(case, side)[0])
+        work = operations(case, crop)
+        whole = seconds * operations(case, None) / work
         if seconds > max(PROBE_SECONDS, 2 * earlier):
             # What the last two probes have in common is overhead, which does not grow.
             pace = (seconds - earlier) / (work - earlier_work)
-            whole = seconds + pace * (_operations(case, None) - work)
+            whole = seconds + pace * (operations(case, None) - work)
             break
         if (
             whole < QUICK_SECONDS
@@ -157,7 +157,7 @@ def estimate(case: Case) -> Estimate:
         earlier, earlier_work = seconds, work
 
     def share(part: Region | None) -> float:
-        return _operations(case, part) / _operations(case, None)
+        return operations(case, part) / operations(case, None)
 
     chosen = None if case.full else choose_crop(case.spatial_shape, whole, emulated, share)
     return Estimate(whole * share(chosen), chosen, 1 / share(chosen), emulated, compile_seconds)
@@ -173,14 +173,14 @@ def produce(case: Case, crop: Region | None, out: SharedArray) -> Run:
         return binding.time(1)
 
     checking.poison(out.array, checking.FIRST_POISON)
-    _warm_up(case)
+    warm_up(case)
     return _on_copies(case, crop, out.array, run)
 
 
 def sample(
     case: Case, crop: Region | None, first: SharedArray, out: SharedArray, loops: int
 ) -> Run:
-    _warm_up(case)
+    warm_up(case)
     checking.poison(out.array, checking.SECOND_POISON)
     run = _on_copies(case, crop, out.array, lambda binding: binding.time(loops))
     return run._replace(differs=not checking.same_bits(first.array, out.array))

@@ -8,6 +8,7 @@ import numpy as np
 
 from kernelscope import assets
 from kernelscope.engines import catalogue
+from kernelscope.engines.errors import unknown_name
 from kernelscope.engines.filter import Generated
 from kernelscope.engines.image import Image
 from kernelscope.files.reading import read_image
@@ -43,6 +44,8 @@ def sample_titles() -> dict[str, str]:
 
 
 def load_sample(name: str) -> Image:
+    if name not in sample_titles():
+        raise unknown_name("sample", name, sample_titles())
     if name not in PHOTOGRAPHS:
         return Image.from_array(_generated()[name].make(), name=_generated()[name].title)
     sample = PHOTOGRAPHS[name]

@@ -47,7 +47,7 @@ class Source:
         if inputs and inputs.spatial_shape != shown.spatial_shape:  # A stack, or padded.
             pages = inputs.arrays[0] if inputs.is_stack else inputs.arrays[0][np.newaxis]
         levels = levels_for(pages)
-        names = tuple(f"map: {name}" for name in definition.maps)
+        names = definition.maps
         names = names or tuple(f"slice {page}" for page in range(len(pages)))
         pages = np.broadcast_to(pages, (len(names), *pages.shape[1:]))
         if levels != (0, 255):

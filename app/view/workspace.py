@@ -47,6 +47,9 @@ class Setup:
         panes = [Pane("serial", definition.baseline), Pane("multicore"), Pane("cuda")]
         return cls(panes, panes[0], panes[1])
 
+    def title(self, pane: Pane) -> str:
+        return f"Pane {self.panes.index(pane) + 1}: {pane.engine} {pane.variant}"
+
     def add_pane(self) -> None:
         """A copy of the selected pane, which is then selected."""
         if len(self.panes) < MAX_PANES:
@@ -76,6 +79,8 @@ class Workspace:
     filter_name: str = FIRST_FILTER
     setups: dict[str, Setup] = field(default_factory=dict)
     recent: list[str] = field(default_factory=list)
+    cards: list[str] = field(default_factory=lambda: ["", ""])
+    """The GPU that code is shown for, and one to compare with. Either may be unchosen."""
     layout: dict[str, str] = field(default_factory=dict)
     """The window's geometry and dividers, as Qt saves them, in hexadecimal."""
 
@@ -116,6 +121,7 @@ def save_workspace(workspace: Workspace) -> None:
         "filter": workspace.filter_name,
         "setups": setups,
         "recent": workspace.recent,
+        "cards": workspace.cards,
         "layout": workspace.layout,
     }
     with suppress(OSError, InputError):
@@ -138,6 +144,9 @@ def load_workspace() -> Workspace:
         workspace.recent = [each for each in list.copy(stored["recent"]) if isinstance(each, str)]
     with suppress(*_DAMAGE):
         workspace.layout = {name: str(state) for name, state in stored["layout"].items()}
+    with suppress(*_DAMAGE):
+        first, second = map(str, list.copy(stored["cards"]))
+        workspace.cards = [first, second]
     for name in catalogue.filters():
         with suppress(*_DAMAGE):
             workspace.setups[name] = _read_setup(stored["setups"][name])

@@ -5,15 +5,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-import numpy as np
-
 from kernelscope.engines.binding import Sample
 from kernelscope.engines.cpu import pool
 from kernelscope.engines.cpu.team import Team
 from kernelscope.engines.image import Array
 from kernelscope.engines.variant import Implementation
-
-COPY = Implementation(lambda image, out: np.copyto(out, image), ())
 
 
 class CpuBinding:
@@ -27,7 +23,7 @@ class CpuBinding:
         values: Mapping[str, Any],
     ) -> None:
         self._team = Team(values.get("threads"), values.get("chunk"))
-        offered = {"threads": 1, **values, "team": self._team}
+        offered = {"threads": 1, "figures": {}, **values, "team": self._team}
         self._function = implementation.function
         self._arrays = (*inputs, out)
         self._keywords = {name: offered[name] for name in implementation.keywords}

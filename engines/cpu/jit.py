@@ -1,11 +1,35 @@
 """Compiling for the CPU, with the options and the cache that every kernel shares."""
 
+import hashlib
+import pickle
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import serialize
 
-from kernelscope.engines.cache import cache_folder
+from kernelscope.engines.cache import cache_folder, read_checked, write_checked
+
+
+class _Files:
+    """In place of numba's index and numbered files. There, two processes that save at once can
+    take the same number, and a damaged file is an error."""
+
+    def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
+        self._folder, self._name = folder, f"{function.__module__}.{function.__qualname__}"
+
+    def _path(self, key: object) -> Path:
+        described = repr((self._name, key, numba.__version__, sys.version_info[:2]))
+        return self._folder / f"{hashlib.sha256(described.encode()).hexdigest()[:32]}.code"
+
+    def load(self, key: object) -> Any:
+        stored = read_checked(self._path(key))
+        return stored and pickle.loads(stored)
+
+    def save(self, key: object, compiled: object) -> None:
+        write_checked(self._path(key), serialize.dumps(compiled))
 
 
 def compile_cached(function: Callable[..., Any], **options: Any) -> Any:
@@ -17,6 +41,7 @@ def compile_cached(function: Callable[..., Any], **options: Any) -> Any:
         numba.config.CACHE_DIR = str(folder)
         try:
             dispatcher.enable_caching()
+            dispatcher._cache._cache_file = _Files(folder, function)
         finally:
             numba.config.CACHE_DIR = theirs
     return dispatcher

@@ -358,6 +358,17 @@ def gap_sums(_typing: Any, first: Any, second: Any) -> Any:
         wide = context.get_value_type(result)
         if "+avx2" in TARGET_FEATURES:  # LLVM finds this instruction only in a whole reduction.
             return _call(builder, "llvm.x86.avx2.psad.bw", wide, values)
+        if "+sse2" in TARGET_FEATURES:
+            halves = (
+                _call(
+                    builder,
+                    "llvm.x86.sse2.psad.bw",
+                    ir.VectorType(wide.element, 2),
+                    [_pick(builder, each, each, list(range(first, first + 16))) for each in values],
+                )
+                for first in (0, 16)
+            )
+            return _pick(builder, next(halves), next(halves), list(range(4)))
         is_less = builder.icmp_unsigned("<", *values)
         gaps = builder.select(is_less, builder.sub(*values[::-1]), builder.sub(*values))
         eighths = (_pick(builder, gaps, gaps, list(range(lane, 32, 8))) for lane in range(8))

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernelscope.engines.cuda.cards import Architecture, Card, Gpu
 from kernelscope.engines.errors import KernelError
 
 if not hasattr(np, "row_stack"):
@@ -38,19 +39,33 @@ Kernel = Any
 """What `cuda.jit` returns."""
 
 FORALL_BLOCK = 256
+LEAST_DRIVER = (12, 0)
 
 _patching = threading.RLock()
 
 
-class Gpu(NamedTuple):
-    name: str
-    compute_capability: str
-    multiprocessors: int
-    driver: str
+class Built(NamedTuple):
+    image: bytes
+    ptx: str
+    log: str
 
 
 def is_kernel(candidate: object) -> bool:
     return isinstance(candidate, dispatcher.CUDADispatcher)
+
+
+def _card_of(device: Any) -> Card:
+    """By the driver's own limits, so that a card newer than our list is still right."""
+    name = device.name.decode() if isinstance(device.name, bytes) else device.name
+    architecture = Architecture(
+        "{}.{}".format(*device.compute_capability),
+        device.MAX_THREADS_PER_MULTIPROCESSOR,
+        device.MAX_BLOCKS_PER_MULTIPROCESSOR,
+        device.MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
+        device.RESERVED_SHARED_MEMORY_PER_BLOCK,
+        device.SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO,
+    )
+    return Card(name, architecture, device.MULTIPROCESSOR_COUNT)
 
 
 @functools.cache
@@ -61,13 +76,14 @@ def find_gpu() -> Gpu | str:
     try:
         if not cuda.is_available():
             return "no NVIDIA GPU or driver was found"
-        device = cuda.get_current_device()
-        name = device.name.decode() if isinstance(device.name, bytes) else device.name
-        capability, driver = (
-            "{}.{}".format(*version)
-            for version in (device.compute_capability, cuda.cudadrv.driver.get_version())
-        )
-        return Gpu(name, capability, device.MULTIPROCESSOR_COUNT, driver)
+        version = cuda.cudadrv.driver.get_version()
+        driver = "{}.{}".format(*version)
+        if version < LEAST_DRIVER:
+            return f"the NVIDIA driver is for CUDA {driver}, and 12.0 (release 525) is needed"
+        card = _card_of(cuda.get_current_device())
+        if card.architecture.version < min(_targets()):
+            return f"the compiler cannot target the {card.name} ({card.architecture.cc})"
+        return Gpu(card, driver)
     except Exception as error:  # The driver and its bindings raise errors of many unrelated types.
         return f"the NVIDIA driver could not be used: {' '.join(str(error).split())}"
 
@@ -107,16 +123,66 @@ def configure_on_gpu(kernel: Kernel, *shape: object) -> Callable[..., None]:
     return launch
 
 
-def build_cubin(kernel: Kernel, arguments: Sequence[object], compute_capability: str) -> bytes:
-    """The machine code that a GPU of this kind would be given. It needs no driver."""
+def _targets() -> list[tuple[int, ...]]:
     if not INSTALLED:
         raise KernelError("compiling for a GPU needs numba-cuda, which is not installed")
-    device = SimpleNamespace(compute_capability=tuple(map(int, compute_capability.split("."))))
+    from numba.cuda.cudadrv import nvrtc
+
+    return list(nvrtc.get_supported_ccs())
+
+
+def nearest_target(compute_capability: str) -> str:
+    """The newest that the compiler has and such a card runs, or else the oldest that it has."""
+    wanted = tuple(map(int, compute_capability.split(".")))
+    runnable = (each for each in _targets() if each <= wanted)
+    return "{}.{}".format(*max(runnable, default=min(_targets())))
+
+
+@functools.cache
+def compiler_version() -> str:
+    import numba_cuda
+    from cuda.bindings import nvrtc
+
+    return f"{numba.__version__} {numba_cuda.__version__} {nvrtc.nvrtcVersion()[1:]}"
+
+
+@functools.cache
+def capped(kernel: Kernel, max_registers: int | None) -> Kernel:
+    """The kernel with this limit in place of its own, unless that is None."""
+    if max_registers is None:
+        return kernel
+    options = {**kernel.targetoptions, "max_registers": max_registers}
+    return dispatcher.CUDADispatcher(kernel.py_func, targetoptions=options)
+
+
+def build(
+    kernel: Kernel, signature: Sequence[object], target: str, max_registers: int | None = None
+) -> Built:
+    """The machine code that a GPU of this kind would be given. It needs no driver."""
+    device = SimpleNamespace(compute_capability=tuple(map(int, target.split("."))))
     devices = SimpleNamespace(get_context=lambda: SimpleNamespace(device=device))
-    signature = tuple(numba.typeof(argument) for argument in arguments)
+    driver, options = cuda.cudadrv.driver, capped(kernel, max_registers).targetoptions
+    # The linker says nothing of what it takes from its own cache.
+    talkative = functools.partial(
+        driver.LinkerOptions, verbose=True, ptxas_options="-v", no_cache=True
+    )
     with (
         _replaced(dispatcher, {"get_current_device": lambda: device}),
         _replaced(codegen, {"devices": devices}),
     ):
-        built = dispatcher._Kernel(kernel.py_func, signature, **kernel.targetoptions)
-        return bytes(built.library.get_cubin().code)
+        library = dispatcher._Kernel(kernel.py_func, tuple(signature), **options).library
+        with _replaced(driver, {"LinkerOptions": talkative}):
+            image = bytes(library.get_cubin().code)
+        ptx = library.get_lto_ptx() if options.get("lto") else library.get_asm_str()
+        (log,) = library._linkerinfo_cache.values()
+    return Built(image, ptx, log)
+
+
+def driver_figures(
+    kernel: Kernel, arguments: Sequence[object], threads: int, shared: int
+) -> tuple[int, int, int]:
+    """As the driver has them: blocks per SM, registers, and static shared bytes."""
+    compiled = kernel.compile(tuple(map(numba.typeof, arguments)))
+    function = compiled.library.get_cufunc()
+    blocks = cuda.current_context().get_active_blocks_per_multiprocessor(function, threads, shared)
+    return int(blocks), int(compiled.regs_per_thread), int(compiled.shared_mem_per_block)

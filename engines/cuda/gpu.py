@@ -1,8 +1,10 @@
 """Runs and times a host function on a real GPU."""
 
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from kernelscope.engines import control
 from kernelscope.engines.binding import Sample, Transfers
 from kernelscope.engines.cuda import adapter
 from kernelscope.engines.cuda.adapter import Kernel, cuda
+from kernelscope.engines.cuda.failures import explained
 from kernelscope.engines.cuda.launch import Launch
 from kernelscope.engines.cuda.limits import MAX_REGISTERS_PER_BLOCK
 from kernelscope.engines.errors import KernelError
@@ -37,7 +40,8 @@ class _Replay:
     """Gives a host function the same launchers and device arrays on each run, so that timing its
     kernels does not time the allocator, or uploads of the same constants."""
 
-    def __init__(self) -> None:
+    def __init__(self, configure: Callable[..., Any]) -> None:
+        self._configure = configure
         self._allocate, self._upload = cuda.device_array, cuda.to_device
         self._made: dict[object, Any] = {}
         self._asked = 0
@@ -49,7 +53,7 @@ class _Replay:
 
     def configure(self, kernel: Kernel, *shape: Any) -> Any:
         if (key := (kernel, repr(shape))) not in self._made:
-            self._made[key] = _configure(kernel, *shape)
+            self._made[key] = self._configure(kernel, *shape)
         return self._made[key]
 
     def device_array(self, *arguments: Any, **keywords: Any) -> Any:
@@ -70,28 +74,29 @@ class _Replay:
         return self._made[id(array)][1]
 
 
-def _configure(kernel: Kernel, *shape: Any) -> Callable[..., None]:
+def _configure(max_registers: int | None, kernel: Kernel, *shape: Any) -> Callable[..., None]:
     """The driver's own refusals name no limit."""
     control.checkpoint()
     threads = Launch.checked(*shape).threads_per_block
-    launcher = adapter.configure_on_gpu(kernel, *shape)
+    launcher = adapter.configure_on_gpu(adapter.capped(kernel, max_registers), *shape)
 
     def launch(*arguments: object) -> None:
         try:
             launcher(*arguments)
         except Exception as error:
-            if "LAUNCH_OUT_OF_RESOURCES" not in str(error):
+            if not re.search("LAUNCH_OUT_OF_RESOURCES|too many resources", str(error)):
                 raise
             raise KernelError(
                 f"{threads} threads of {kernel.__name__} need more than the limit of "
-                f"{MAX_REGISTERS_PER_BLOCK:,} registers per block: use a smaller block"
+                f"{MAX_REGISTERS_PER_BLOCK:,} registers per block: use a smaller block, "
+                "or max-registers"
             ) from error
 
     return launch
 
 
 @contextmanager
-def _events(seconds: list[float]) -> Iterator[None]:
+def events(seconds: list[float]) -> Iterator[None]:
     """Append the device's time for the work that the body queues."""
     start, stop = cuda.event(), cuda.event()
     start.record()
@@ -104,11 +109,18 @@ def _events(seconds: list[float]) -> Iterator[None]:
 class GpuBinding:
     emulated = False
 
-    def __init__(self, host: Callable[..., None], inputs: Sequence[Array], out: Array) -> None:
+    def __init__(
+        self,
+        host: Callable[..., None],
+        inputs: Sequence[Array],
+        out: Array,
+        max_registers: int | None = None,
+    ) -> None:
         # NumPy allows any stride on an axis of length 1. numba-cuda's ravel does not.
         *self._inputs, self._out = (each.reshape(-1).reshape(each.shape) for each in (*inputs, out))
-        self._host = host
+        self._host, self._configure = host, partial(_configure, max_registers)
 
+    @explained()
     def run(self, inspected: bool = False) -> None:
         on_device = [cuda.to_device(array) for array in self._inputs]
         out = (
@@ -116,7 +128,7 @@ class GpuBinding:
             if inspected
             else cuda.device_array(self._out.shape, self._out.dtype)
         )
-        with adapter.intercepted(_configure):
+        with adapter.intercepted(self._configure):
             self._host(*on_device, out)
         cuda.synchronize()
         out.copy_to_host(self._out)
@@ -124,6 +136,7 @@ class GpuBinding:
             for device_array, array in zip(on_device, self._inputs, strict=True):
                 device_array.copy_to_host(array)
 
+    @explained()
     def time(self, loops: int) -> Sample:
         loops, sink = min(loops, MAX_LOOPS), cuda.to_device(np.zeros(1, np.float32))
         cuda.synchronize()
@@ -132,10 +145,10 @@ class GpuBinding:
         allocate = time.perf_counter() - start
         arrays[-1].copy_to_device(self._out)  # The poison, which is no part of a real run.
         seconds: list[float] = []
-        with _events(seconds):
+        with events(seconds):
             for device_array, array in zip(arrays, self._inputs, strict=False):
                 device_array.copy_to_device(array)
-        replay = _Replay()
+        replay = _Replay(self._configure)
         with adapter.intercepted(
             replay.configure, device_array=replay.device_array, to_device=replay.to_device
         ):
@@ -143,10 +156,10 @@ class GpuBinding:
             replay.run(self._host, arrays)
             queueing = loops * (time.perf_counter() - start)
             hold[1, 1](int(min(queueing, LONGEST_HOLD) / LINK_SECONDS), sink)
-            with _events(seconds):
+            with events(seconds):
                 for _ in range(loops):
                     replay.run(self._host, arrays)
-        with _events(seconds):
+        with events(seconds):
             arrays[-1].copy_to_host(self._out)
         upload, kernels, download = seconds
         transfers = Transfers(

@@ -1,5 +1,6 @@
-"""16-byte loads and stores for kernels. The compiler never merges neighbouring ones by itself.
+"""The loads and stores that numba-cuda lacks: 16 bytes wide, and volatile.
 
+The compiler never merges neighbouring loads by itself.
 A quad is four `float32` of a float array, or four `uint32` words of an integer one. The array is
 flat, and quad n is its bytes 16n to 16n + 15.
 """
@@ -47,6 +48,27 @@ def define_store_quad(_typing: Any, array: Any, quad: Any, words: Any) -> Any:
         builder.store(vector, pointer, align=QUAD_BYTES)
 
     return types.none(array, types.intp, words), generate
+
+
+@intrinsic
+def load_fresh(_typing: Any, array: Any, _index: Any) -> Any:
+    """array[index] of a flat `int32` array that other threads change by atomics meanwhile.
+
+    A plain load could be kept in a register, or served from this SM's own stale cache.
+    """
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        word = ir.IntType(32)
+        pointer = _pointer(context, builder, array, values, word)
+        return builder.asm(
+            ir.FunctionType(word, [pointer.type]),
+            "ld.volatile.s32 $0, [$1];",
+            "=r,l,~{memory}",
+            [pointer],
+            side_effect=True,
+        )
+
+    return (types.int32(array, types.intp), generate) if array.dtype == types.int32 else None
 
 
 # The emulator builds the same two definitions for the CPU.

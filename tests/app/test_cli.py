@@ -168,3 +168,25 @@ def test_a_video_frame_has_the_two_before_it_as_references(command, tmp_path):
         assert [values[name] / 512 for name in ("inter1", "inter2", "dc")] == sums
     assert "has frames 0 to 4" in command("run frame-sums clip.y4m --frame 5")[2]
     assert "needs one video" in command("run grey PHOTO --frame 1")[2]
+
+
+def test_occupancy(command):
+    status, found, _ = command(
+        "occupancy --gpu gtx1060 --block 224 --registers 92 --grid 45 --json"
+    )
+    assert (status, found["blocks_per_sm"], found["limiters"]) == (0, 2, ["registers"])
+    assert (found["occupancy"], found["waves"]["waves"]) == (14 / 64, 2.25)
+    assert "does not fit" in command("occupancy --cc 8.0 --block 2048 --registers 32")[1]
+    assert command("occupancy --gpu 1070 --block 32 --registers 32")[0] == 2
+
+
+def test_inspect(command):
+    line = "inspect frame-sums PHOTO --engine cuda --variant column-major --cc 8.6"
+    status, found, _ = command(line + " --json")
+    (kernel,), trace = found["kernels"], found["trace"]
+    assert (status, kernel["name"], kernel["shared_bytes"]) == (0, "late_sum", 4112)
+    assert kernel.keys() >= {"registers", "spill_bytes", "instructions", "float64_instructions"}
+    assert (kernel["occupancy"], trace["load_efficiency"]) == (1, pytest.approx(1 / 16, 0.1))
+    assert [trace[name] for name in ("bank_conflict_ways", "races", "out_of_bounds")] == [8, 0, 0]
+    text = command(line.replace("8.6", "6.1") + " --code")[1]
+    assert all(part in text for part in ("no race observed", "A model", "PTX", "ld.global"))

@@ -21,7 +21,17 @@ def run_own(function, image=COLOUR):
 
 
 def test_the_public_names():
-    assert ks.__all__ == ["InputError", "KernelError", "Result", "apply", "load", "run", "variant"]
+    assert ks.__all__ == [
+        "InputError",
+        "KernelError",
+        "Occupancy",
+        "Result",
+        "apply",
+        "load",
+        "occupancy",
+        "run",
+        "variant",
+    ]
 
 
 def test_importing_loads_no_compiler_and_no_qt():

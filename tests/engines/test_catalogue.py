@@ -1,7 +1,5 @@
 """Every variant of every filter, against its reference. A new one needs no edit here."""
 
-import re
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,12 +8,11 @@ from hypothesis import strategies as st
 import kernelscope as ks
 from kernelscope.engines import catalogue
 from kernelscope.engines.cuda import adapter
-from kernelscope.engines.cuda.engine import compile_for
 from kernelscope.engines.cuda.limits import REGISTERS_FOR_ANY_BLOCK
-from kernelscope.engines.image import SAMPLE_TYPES, Image
+from kernelscope.engines.image import SAMPLE_TYPES
 from kernelscope.engines.knobs import ALL_KNOBS
 from kernelscope.files.samples import sample_titles
-from support import picture, verdict_on
+from support import code_of, picture, trace_of, verdict_on
 
 VARIANTS = catalogue.all_variants()
 TUNED = [each for each in VARIANTS if each.name == "tuned"]
@@ -105,19 +102,22 @@ def test_a_cuda_variant_is_right_for_odd_and_extreme_blocks(variant, block):
 @pytest.mark.skipif(not adapter.INSTALLED, reason="numba-cuda has no wheels for this system")
 @pytest.mark.parametrize(("variant", "dtype"), [p for p in TYPED if p.values[0].engine == "cuda"])
 def test_nvidias_compiler_builds_every_cuda_variant(variant, dtype):
-    definition = catalogue.find_filter(variant.filter)
-    inputs = [each.pixels for each in definition.accept([Image(picture((8, 8, 3), dtype))])]
-    values = {each.keyword: each.default for each in (*definition.parameters, *variant.knobs)}
-    values = definition.settled(inputs, values)
-    arrays = [*inputs, np.empty(*definition.layout(*inputs))]
-    targets = ["6.1", "8.6", "9.0"]
-    cubins = compile_for(targets, catalogue.implementation(variant), arrays, values)
-    assert {target for _, target in cubins} == set(targets)
-    for (_, target), cubin in cubins.items():
-        assert cubin.startswith(b"\x7fELF")
-        assert cubin[48] == int(target.replace(".", ""))  # The low byte of the ELF flags.
-        registers = re.findall(b"\x04\x2f\x08\x00....(.)", cubin, re.S)  # EIATTR_REGCOUNT
-        assert 0 < max(map(ord, registers)) <= REGISTERS_FOR_ANY_BLOCK
+    image, is_tuned = picture((8, 8, 3), dtype), variant in TUNED
+    for cc in ("6.1", "8.6", "9.0") if is_tuned and dtype == np.uint8 else ("8.6",):
+        kernels = code_of(variant.filter, "cuda", variant.name, image, cc=cc).gpu
+        assert 0 < max(each.cubin.registers for each in kernels) <= REGISTERS_FOR_ANY_BLOCK
+        for each in kernels if is_tuned else ():
+            assert (each.cubin.spill_bytes, each.cubin.float64_instructions) == (0, 0), each.name
+
+
+@pytest.mark.parametrize("variant", [each for each in TUNED if each.engine == "cuda"], ids=label)
+def test_tuned_has_no_race_and_no_needless_bank_conflict(variant):
+    trace = trace_of(
+        variant.filter, "cuda", "tuned", picture((45, 150, 3)), **cheap_parameters(variant)
+    )
+    assert (trace.problems, trace.load_efficiency > 0.4) == ((), True)
+    # Where a union-find's parents lie is up to the picture.
+    assert [a.text for a in trace.accesses if a.worst_ways > 1 and a.kind != "atomic"] == []
 
 
 @pytest.mark.parametrize("definition", catalogue.filters().values(), ids=lambda each: each.name)

@@ -28,7 +28,7 @@ class Driver:
         return [self.controller.report(pane) for pane in self.controller.setup.panes]
 
     def until(self, condition):
-        self.qtbot.waitUntil(lambda: bool(condition()), timeout=200_000)
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=90_000)
 
     def checked(self):
         """Wait until every pane has its verdict, and its picture is drawn."""
@@ -48,6 +48,19 @@ class Driver:
         assert index >= 0
         box.setCurrentIndex(index)
         box.activated.emit(index)
+
+    def choose_filter(self, name):
+        box = self.window.commands.filter_box
+        box.setCurrentIndex(box.findData(name))
+        self.checked()
+
+    def type(self, control, text):
+        control.field.setText(text)
+        control.field.editingFinished.emit()
+
+    def tab(self, title):
+        self.do(title)
+        return self.window.drawer[title]
 
     def choose_variant(self, card, name):
         self.choose(card.variant, card.variant.findData(name))

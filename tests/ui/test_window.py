@@ -45,8 +45,8 @@ def test_the_first_screen_runs_nlm_on_three_engines(open_window):
     assert shown(app.cards[1]).shape == (512, 512)
     app.until(lambda: app.cards[1].gain.text().endswith("×"))
     assert app.cards[0].gain.text() == "baseline"
-    assert (app.window.timings.bars[2] is None) == app.reports[2].emulated
-    assert app.window.timings.item(1, 3).text() == app.cards[1].time.text() != ""
+    assert (app.window.drawer["Timings"].table.bars[2] is None) == app.reports[2].emulated
+    assert app.window.drawer["Timings"].table.item(1, 3).text() == app.cards[1].time.text() != ""
 
 
 def test_a_dragged_slider_updates_every_pane_to_its_last_value(app, photo, qtbot):
@@ -72,7 +72,7 @@ def test_knobs_belong_to_the_selected_pane(app, qtbot):
     assert "1024 threads per block" in control.problem.text()
     assert app.reports[1].verdict
     app.checked()
-    assert app.reports[2].case.knobs == (("block", (8, 4)),)
+    assert app.reports[2].case.values["block"] == (8, 4)
     assert app.reports[2].is_right
 
 
@@ -185,7 +185,11 @@ def test_one_to_six_panes_fit_a_small_screen(app, qtbot):
     assert not app.window.commands["Add pane"].isEnabled()
     app.checked()
     qtbot.wait(50)
-    assert (app.window.width(), app.window.height(), app.window.timings.rowCount()) == (
+    assert (
+        app.window.width(),
+        app.window.height(),
+        app.window.drawer["Timings"].table.rowCount(),
+    ) == (
         1280,
         690,
         6,
@@ -299,7 +303,7 @@ def test_labels_have_the_same_colours_in_every_pane_and_a_count(app):
 def test_macroblock_maps_lie_over_the_frame(app):
     switch_to(app, "frame-sums")
     app.board.input.slice.setValue(3)
-    app.until(lambda: app.board.input.name.text() == "map: dc")
+    app.until(lambda: app.board.input.name.text() == "dc")
     app.checked()
     app.board.viewport.point_at(20, 40)
     assert app.cards[1].view.read_out() == str(app.reports[1].output[3, 1, 2])

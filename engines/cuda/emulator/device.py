@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +16,9 @@ from kernelscope.engines.cuda.launch import Launch
 from kernelscope.engines.cuda.wide import QUAD_BYTES
 from kernelscope.engines.errors import KernelError
 from kernelscope.engines.image import Array
+
+MOST_PLANNED = 1000
+"""A host loop that waits for a result would never end."""
 
 
 class DeviceArray:
@@ -56,62 +61,79 @@ def _unwrapped(value: Any) -> Any:
     return value._memory if isinstance(value, DeviceArray) else value
 
 
-def _device_array(shape: Any, dtype: Any = np.float64, stream: object = 0) -> DeviceArray:
+def _zeros(size: int) -> Array:
+    """These take no memory until they are used."""
+    return np.zeros(size, np.uint8)
+
+
+def _device_array(
+    shape: Any, dtype: Any = np.float64, stream: object = 0, *, memory: Any = garbage
+) -> DeviceArray:
     size = math.prod(np.atleast_1d(shape)) * np.dtype(dtype).itemsize
-    return DeviceArray(garbage(int(size)).view(dtype).reshape(shape))
+    return DeviceArray(memory(int(size)).view(dtype).reshape(shape))
 
 
-def _device_array_like(ary: Any, stream: object = 0) -> DeviceArray:
-    return _device_array(ary.shape, ary.dtype)
+def aligned_copy(array: Array) -> Array:
+    copy = _device_array(array.shape, array.dtype)._memory
+    copy[...] = array
+    return copy
 
 
 def _to_device(obj: Any, stream: object = 0) -> DeviceArray:
-    source = np.asarray(_unwrapped(obj))
-    array = _device_array_like(source)
-    array.copy_to_device(source)
-    return array
+    return DeviceArray(aligned_copy(np.asarray(_unwrapped(obj))))
 
 
-def trace_launches(
-    host: Callable[..., None], arrays: Sequence[Array]
-) -> dict[Kernel, list[object]]:
-    """Run a host function on `arrays`, and give each kernel that it launched with its arguments."""
-    launched: dict[Kernel, list[object]] = {}
+class Launched(NamedTuple):
+    kernel: Kernel
+    launch: Launch
+    arguments: list[object]
+
+
+def run_host(
+    host: Callable[..., None],
+    arrays: Sequence[Array],
+    launch: Callable[[Launched], None],
+    memory: Callable[[int], Array] = garbage,
+) -> None:
+    """Run a host function with `arrays` as its device arrays, and hand each launch over."""
 
     def configure(kernel: Kernel, *shape: Any) -> Callable[..., None]:
-        launch = Launch.checked(*shape)
+        checked = Launch.checked(*shape)
+        return lambda *given: launch(Launched(kernel, checked, list(map(_unwrapped, given))))
 
-        def run(*arguments: object) -> None:
-            launched[kernel] = [_unwrapped(argument) for argument in arguments]
-            run_grid(kernel.py_func, launch, launched[kernel])
-
-        return run
-
-    # Where it can, a kernel works on the caller's own memory, so the picture fills in as it runs.
-    on_device = [
-        DeviceArray(each)
-        if each.flags.writeable and each.ctypes.data % QUAD_BYTES == 0
-        else _to_device(each)
-        for each in arrays
-    ]
+    allocate = partial(_device_array, memory=memory)
     try:
         with adapter.intercepted(
             configure,
-            device_array=_device_array,
-            device_array_like=_device_array_like,
+            device_array=allocate,
+            device_array_like=lambda ary, stream=0: allocate(ary.shape, ary.dtype),
             to_device=_to_device,
             synchronize=lambda: None,
         ):
-            host(*on_device)
+            host(*map(DeviceArray, arrays))
     except adapter.cuda.CudaSupportError as error:
         raise KernelError(
             "the host code made a call that needs a GPU: the emulator has only cuda.device_array, "
             "device_array_like, to_device and synchronize"
         ) from error
-    for device_array, array in zip(on_device, arrays, strict=True):
-        if array.flags.writeable and device_array._memory is not array:
-            device_array.copy_to_host(array)
-    return launched
+
+
+class _Enough(BaseException):
+    pass
+
+
+def planned_launches(host: Callable[..., None], arrays: Sequence[Array]) -> list[Launched]:
+    """What a host function launches while no kernel runs, and so while results stay zero."""
+    launches: list[Launched] = []
+
+    def note(launched: Launched) -> None:
+        launches.append(launched)
+        if len(launches) == MOST_PLANNED:
+            raise _Enough
+
+    with suppress(_Enough):
+        run_host(host, arrays, note, _zeros)
+    return launches
 
 
 class EmulatedBinding:
@@ -121,7 +143,17 @@ class EmulatedBinding:
         self._host, self._arrays = host, (*inputs, out)
 
     def run(self, inspected: bool = False) -> None:
-        trace_launches(self._host, self._arrays)
+        # Where it can, a kernel works on the caller's own memory, so the picture fills in.
+        on_device = [
+            each
+            if each.flags.writeable and each.ctypes.data % QUAD_BYTES == 0
+            else aligned_copy(each)
+            for each in self._arrays
+        ]
+        run_host(self._host, on_device, lambda each: run_grid(each.kernel.py_func, *each[1:]))
+        for copy, array in zip(on_device, self._arrays, strict=True):
+            if array.flags.writeable and copy is not array:
+                array[...] = copy
 
     def time(self, loops: int) -> Sample:
         raise KernelError("an emulated run has no time")

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from types import FunctionType
+from typing import Any
 
 import numba
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from kernelscope.engines import control
 from kernelscope.engines.cuda.emulator import state as at
 from kernelscope.engines.cuda.emulator.meetings import MEETINGS
+from kernelscope.engines.cuda.emulator.source import Site
 from kernelscope.engines.cuda.emulator.translate import Program, translate
 from kernelscope.engines.cuda.launch import Launch, check_shared
 from kernelscope.engines.cuda.limits import WARP_SIZE
@@ -30,41 +32,77 @@ def garbage(size: int) -> Array:
     return memory[first : first + size]
 
 
-def run_grid(kernel: FunctionType, launch: Launch, arguments: Sequence[object]) -> None:
-    program = translate(kernel)
-    threads = launch.threads_per_block
-    shared = garbage(program.shared_arrays * at.SHARED_SLOT).reshape(program.shared_arrays, -1)
-    local = np.empty((threads * program.local_arrays, at.LOCAL_SLOT), np.uint8)
-    local[:, :_USUAL_LOCAL_BYTES] = GARBAGE
-    state = np.zeros(at.SIZE, np.int64)
-    state[at.BLOCK_DIM : at.BLOCK_DIM + 3] = launch.block
-    state[at.GRID_DIM : at.GRID_DIM + 3] = launch.grid
-    state[at.SHARED_ADDRESS], state[at.DYNAMIC_BYTES] = shared.ctypes.data, launch.shared_bytes
-    state[at.LOCAL_ADDRESS], state[at.LOCAL_ARRAYS] = local.ctypes.data, program.local_arrays
-    indices = state[at.THREAD_INDEX :][: 3 * threads].reshape(threads, 3)
-    indices[:] = np.transpose(np.unravel_index(range(threads), launch.block, order="F"))
-    shared_sizes = state[at.SHARED_BYTES :][: program.shared_arrays]
-    shared_sizes[0] = launch.shared_bytes
-    entry = program.entry.compile(tuple(map(numba.typeof, (state, 0, *arguments))))
+class IndexOutOfBounds(KernelError):
+    pass
 
-    blocks = itertools.product(*map(range, reversed(launch.grid)))
-    for done, block in enumerate(blocks):
-        control.report(done, math.prod(launch.grid))
-        state[at.BLOCK_INDEX : at.BLOCK_INDEX + 3] = block[::-1]
+
+class DivergentBarrier(KernelError):
+    pass
+
+
+class Grid:
+    """One launch. A subclass can watch it pass its blocks and barriers."""
+
+    def __init__(self, program: Program, launch: Launch, arguments: Sequence[object]) -> None:
+        self.program, self.launch, threads = program, launch, launch.threads_per_block
+        self._arguments = *[0] * len(program.rewriter.HIDDEN[2:]), *arguments
+        slots = program.shared_arrays
+        self.shared = garbage(slots * at.SHARED_SLOT).reshape(slots, -1)
+        self._local = np.empty((threads * program.local_arrays, at.LOCAL_SLOT), np.uint8)
+        self._local[:, :_USUAL_LOCAL_BYTES] = GARBAGE
+        self.state = state = np.zeros(at.SIZE, np.int64)
+        state[at.BLOCK_DIM : at.BLOCK_DIM + 3] = launch.block
+        state[at.GRID_DIM : at.GRID_DIM + 3] = launch.grid
+        state[at.SHARED_ADDRESS] = self.shared.ctypes.data
+        state[at.DYNAMIC_BYTES] = state[at.SHARED_BYTES] = launch.shared_bytes
+        state[at.LOCAL_ADDRESS] = self._local.ctypes.data
+        state[at.LOCAL_ARRAYS] = program.local_arrays
+        self._indices = np.transpose(np.unravel_index(range(threads), launch.block, order="F"))
+        state[at.THREAD_INDEX :][: 3 * threads] = self._indices.flat
+
+    def grow_state(self, size: int) -> None:
+        state, self.state = self.state, np.zeros(size, np.int64)
+        self.state[: len(state)] = state
+
+    def begin_block(self, number: int) -> bool:
+        """Whether to run it."""
+        return True
+
+    def passed_barrier(self, site: Site, waiting: int) -> None: ...
+
+    def passed_in_warp(self, site: Site, warp: int) -> None: ...
+
+    def run(self) -> None:
+        entry = self.program.entry.compile(
+            tuple(map(numba.typeof, (self.state, 0, *self._arguments)))
+        )
+        blocks = itertools.product(*map(range, reversed(self.launch.grid)))
+        for number, block in enumerate(blocks):
+            control.report(number, math.prod(self.launch.grid))
+            if self.begin_block(number):
+                self._run_block(entry, block[::-1])
+
+    def _run_block(self, entry: Any, block: tuple[int, ...]) -> None:
+        state, threads, arguments = self.state, len(self._indices), self._arguments
+        state[at.BLOCK_INDEX : at.BLOCK_INDEX + 3] = block
         try:
-            if program.waits:
-                running = [entry(state, thread, *arguments) for thread in range(threads)]
-                _Block(program, state, running).run()
+            if self.program.waits:
+                _Block(self, [entry(state, thread, *arguments) for thread in range(threads)]).run()
             else:
                 entry(state, threads, *arguments)
         except (at.OutOfBounds, at.Misaligned, at.TooLarge) as fault:
-            thread = indices[state[at.FAULT_THREAD]].tolist()
-            place = f"in thread {tuple(thread)} of block {block[::-1]}"
-            raise KernelError(f"{_describe(fault, program, state)}, {place}") from None
-        sizes = shared_sizes.tolist()
+            thread = tuple(self._indices[state[at.FAULT_THREAD]].tolist())
+            error = IndexOutOfBounds if isinstance(fault, at.OutOfBounds) else KernelError
+            cause = _describe(fault, self.program, state)
+            raise error(f"{cause}, in thread {thread} of block {block}") from None
+        sizes = state[at.SHARED_BYTES :][: len(self.shared)].tolist()
         check_shared(sum(sizes))
-        for memory, size in zip(shared, sizes, strict=True):
+        for memory, size in zip(self.shared, sizes, strict=True):
             memory[:size] = GARBAGE
+
+
+def run_grid(kernel: FunctionType, launch: Launch, arguments: Sequence[object]) -> None:
+    Grid(translate(kernel), launch, arguments).run()
 
 
 def _describe(fault: Exception, program: Program, state: Array) -> str:
@@ -83,12 +121,13 @@ def _describe(fault: Exception, program: Program, state: Array) -> str:
 class _Block:
     """The threads of one block, as generators that yield the site where they wait."""
 
-    def __init__(self, program: Program, state: Array, threads: list[Iterator[int]]) -> None:
-        self._sites, self._state, self._threads = program.sites, state, threads
+    def __init__(self, grid: Grid, threads: list[Iterator[int]]) -> None:
+        self._grid, self._sites, self._state = grid, grid.program.sites, grid.state
+        self._threads = threads
         self._places = [0] * len(threads)
         self._within_warp = {
             number
-            for number, site in enumerate(program.sites)
+            for number, site in enumerate(self._sites)
             if site.waits and not MEETINGS[site.text].whole_block
         }
 
@@ -101,8 +140,12 @@ class _Block:
                 return
             if len(barriers) > 1:
                 places = " and ".join(str(self._sites[site]) for site in sorted(barriers))
-                raise KernelError(f"the threads of a block wait at different barriers: {places}")
-            if MEETINGS[self._sites[barriers.pop()].text].read:
+                raise DivergentBarrier(
+                    f"the threads of a block wait at different barriers: {places}"
+                )
+            site = self._sites[barriers.pop()]
+            self._grid.passed_barrier(site, len(self._places) - self._places.count(_FINISHED))
+            if MEETINGS[site.text].read:
                 present = np.array(self._places) != _FINISHED
                 votes = self._state[at.POSTED :][: len(present)][present]
                 self._state[at.BARRIER_VOTES] = np.count_nonzero(votes)
@@ -134,6 +177,9 @@ class _Block:
                 state[at.ACTIVE + first // WARP_SIZE] = arrived
                 posted = state[at.POSTED + first :][:WARP_SIZE]
                 state[at.PUBLISHED + first :][:WARP_SIZE] = posted
+                self._grid.passed_in_warp(self._sites[self._places[group[0]]], first // WARP_SIZE)
                 return group
         site = self._sites[self._places[waiting[0]]]
-        raise KernelError(f"{site}: the lanes that reach {site.text} are not those in its mask")
+        raise DivergentBarrier(
+            f"{site}: the lanes that reach {site.text} are not those in its mask"
+        )

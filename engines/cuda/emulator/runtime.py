@@ -164,6 +164,11 @@ def store_quad(state: Array, thread: int, site: int, array: Array, quad: int, wo
     _store_quad(array, quad, words)
 
 
+@step
+def load_fresh(array: Array, index: int) -> Any:
+    return array[index]
+
+
 def _atomic(combine: Callable[[Any, Any], Any]) -> Any:
     """Threads take turns, so a plain read and write is atomic."""
     combined = step(combine)

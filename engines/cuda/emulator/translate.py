@@ -48,17 +48,25 @@ _WIDE = {id(wide.load_quad): runtime.load_quad, id(wide.store_quad): runtime.sto
 class Program:
     """A translated kernel, with the device functions that it calls."""
 
+    rewriter: "type[Rewriter]"
     waits: bool = False
     entry: Any = None
     """A kernel that waits: (state, thread, *arguments), a generator for one thread.
     Any other: (state, threads, *arguments), which runs a whole block."""
     sites: list[Site] = field(default_factory=list)
+    accesses: list[tuple[Site, int]] = field(default_factory=list)
+    """Where a traced kernel uses memory, and how."""
     shared_arrays: int = 1
     local_arrays: int = 0
     namespace: dict[str, Any] = field(default_factory=dict)
     _names: dict[int, str] = field(default_factory=dict)
     _counter: "itertools.count[int]" = field(default_factory=itertools.count)
     _digest: Any = field(default_factory=hashlib.sha256)
+
+    @property
+    def fingerprint(self) -> str:
+        """It changes with any edit to the kernel, its helpers or their constants."""
+        return str(self._digest.hexdigest()[:16])
 
     def fresh(self, stem: str) -> str:
         return f"{stem}_{next(self._counter)}"
@@ -84,12 +92,14 @@ class Program:
         if id(function) not in self._names:
             self._names[id(function)] = name = self.fresh(function.__name__)
             source = Source(function)
-            self.namespace[name] = step(self.define(source, name, _Rewriter(self, source).body()))
+            self.namespace[name] = step(
+                self.define(source, name, self.rewriter(self, source).body())
+            )
         return self._names[id(function)]
 
     def define(self, source: Source, name: str, body: list[ast.stmt]) -> FunctionType:
-        parameters = ", ".join(("_state", "_thread", *source.parameters))
-        (definition,) = _statements(source.tree, f"def {name}({parameters}): pass")
+        parameters = ", ".join((*self.rewriter.HIDDEN, *source.parameters))
+        (definition,) = statements(source.tree, f"def {name}({parameters}): pass")
         assert isinstance(definition, ast.FunctionDef)
         definition.body = body
         module = ast.fix_missing_locations(ast.Module([definition], []))
@@ -99,7 +109,7 @@ class Program:
         function.__defaults__ = source.function.__defaults__
         self._digest.update(_fingerprint(function.__defaults__))
         # numba files its cache under this name, so any edit, in any helper, makes a new entry.
-        function.__qualname__ = f"{source.function.__name__}_{self._digest.hexdigest()[:16]}"
+        function.__qualname__ = f"{source.function.__name__}_{self.fingerprint}"
         function.__module__ = __name__
         return function
 
@@ -115,16 +125,16 @@ def _fingerprint(value: object) -> bytes:
 
 
 @functools.cache
-def translate(kernel: FunctionType) -> Program:
+def translate(kernel: FunctionType, rewriter: "type[Rewriter] | None" = None) -> Program:
     source = Source(kernel)
-    program = Program(waits=any(map(source.waits, source.tree.body)))
+    program = Program(rewriter or Rewriter, waits=any(map(source.waits, source.tree.body)))
     program.namespace["__name__"] = __name__
     if program.waits:
-        body = _Rewriter(program, source).body()
+        body = program.rewriter(program, source).body()
     else:
-        arguments = ", ".join(("_state", "_each", *source.parameters))
+        arguments = ", ".join(("_state", "_each", *program.rewriter.HIDDEN[2:], *source.parameters))
         call = f"{program.name_of_function(kernel)}({arguments})"
-        body = _statements(source.tree, f"for _each in range(_thread): {call}")
+        body = statements(source.tree, f"for _each in range(_thread): {call}")
     entry = program.define(source, "_entry", body)
     try:
         program.entry = compile_cached(entry, _nrt=False, no_cfunc_wrapper=True)
@@ -133,7 +143,7 @@ def translate(kernel: FunctionType) -> Program:
     return program
 
 
-def _statements(where: ast.AST, template: str, **parts: ast.expr) -> list[ast.stmt]:
+def statements(where: ast.AST, template: str, **parts: ast.expr) -> list[ast.stmt]:
     """Parse a template, with `parts` in place of the names that they are given under."""
 
     class Filler(ast.NodeTransformer):
@@ -147,14 +157,17 @@ def _statements(where: ast.AST, template: str, **parts: ast.expr) -> list[ast.st
     return filled
 
 
-def _expression(where: ast.AST, template: str, **parts: ast.expr) -> Any:
-    (statement,) = _statements(where, template, **parts)
+def expression(where: ast.AST, template: str, **parts: ast.expr) -> Any:
+    (statement,) = statements(where, template, **parts)
     assert isinstance(statement, ast.Expr)
     return statement.value
 
 
-class _Rewriter(ast.NodeTransformer):
+class Rewriter(ast.NodeTransformer):
     """Rewrites one function's body. An inlined one has a suffix on each of its variables."""
+
+    HIDDEN: tuple[str, ...] = "_state", "_thread"
+    """The parameters that every function gains."""
 
     def __init__(self, program: Program, source: Source, suffix: str = "") -> None:
         self._program, self._source, self._suffix = program, source, suffix
@@ -165,9 +178,27 @@ class _Rewriter(ast.NodeTransformer):
     def body(self) -> list[ast.stmt]:
         return self._block(self._source.tree.body)
 
-    def _block(self, statements: Sequence[ast.stmt]) -> list[ast.stmt]:
+    def _nested(self, *arguments: Any) -> "Rewriter":
+        return Rewriter(self._program, *arguments)
+
+    def _hidden_arguments(self, _call: ast.Call) -> str:
+        return ", ".join(self.HIDDEN)
+
+    def _atomic_index(self, call: ast.Call, text: str, _writes: bool) -> ast.expr:
+        array, index = call.args[:2]
+        return self._call(call, runtime.checked, *self._at_site(call, text), array, "0", index)
+
+    def _quad_index(self, call: ast.Call, _text: str, _writes: bool) -> ast.expr:
+        return call.args[1]
+
+    @staticmethod
+    def _names_array(node: ast.Subscript) -> bool:
+        is_extent = ast.unparse(node.value).endswith((".shape", ".strides"))
+        return not isinstance(node.value, ast.Call) and not is_extent
+
+    def _block(self, given: Sequence[ast.stmt]) -> list[ast.stmt]:
         outer, rewritten = self._before, []
-        for statement in statements:
+        for statement in given:
             before: list[ast.stmt] = []
             self._before = before
             result = self.visit(statement)
@@ -175,15 +206,15 @@ class _Rewriter(ast.NodeTransformer):
         self._before = outer
         return rewritten
 
-    def _loop_body(self, statements: Sequence[ast.stmt]) -> list[ast.stmt]:
+    def _loop_body(self, given: Sequence[ast.stmt]) -> list[ast.stmt]:
         self._loops += 1
-        body = self._block(statements)
+        body = self._block(given)
         self._loops -= 1
         return body
 
     def _call(self, where: ast.AST, function: object, *arguments: ast.expr | str) -> ast.Call:
-        parts = [_expression(where, each) if isinstance(each, str) else each for each in arguments]
-        callee = _expression(where, self._program.name_of(function))
+        parts = [expression(where, each) if isinstance(each, str) else each for each in arguments]
+        callee = expression(where, self._program.name_of(function))
         return ast.copy_location(ast.Call(callee, parts, []), where)
 
     def _at_site(self, where: ast.expr, text: str) -> tuple[str, str, str]:
@@ -192,7 +223,7 @@ class _Rewriter(ast.NodeTransformer):
     def _held(self, value: ast.expr, name: str | None = None) -> str:
         """Evaluate once, ahead of the statement at hand, and give the variable's name."""
         name = name or self._program.fresh("_held")
-        self._before += _statements(value, f"{name} = VALUE", VALUE=value)
+        self._before += statements(value, f"{name} = VALUE", VALUE=value)
         return name
 
     def visit_If(self, node: ast.If) -> ast.stmt:
@@ -207,8 +238,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_While(self, node: ast.While) -> ast.stmt:
         if self._source.waits(node.test) and not node.orelse:
-            node.body = _statements(node, "if not TEST: break", TEST=node.test) + node.body
-            node.test = _expression(node, "True")
+            node.body = statements(node, "if not TEST: break", TEST=node.test) + node.body
+            node.test = expression(node, "True")
         self._refuse_waits([node.test])
         node.test = self.visit(node.test)
         node.body, node.orelse = self._loop_body(node.body), self._block(node.orelse)
@@ -228,7 +259,7 @@ class _Rewriter(ast.NodeTransformer):
             )
         if node.value:
             self._held(self.visit(node.value), f"_result{self._suffix}")
-        return _statements(node, "break")
+        return statements(node, "break")
 
     def _refuse_waits(self, conditional: Sequence[ast.expr]) -> None:
         for node in filter(self._source.waits, conditional):
@@ -259,14 +290,13 @@ class _Rewriter(ast.NodeTransformer):
     def _global(self, node: ast.expr) -> Any:
         value = self._source.resolve(node)
         if not isinstance(value, CudaName):
-            return _expression(node, self._program.name_of(value))
+            return expression(node, self._program.name_of(value))
         if value.path not in _INDICES:
             raise self._source.error(node, f"the emulator does not have cuda.{value.path}")
         return self._call(node, np.int32, _INDICES[value.path])
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        text = ast.unparse(node.value)
-        named = not isinstance(node.value, ast.Call) and not text.endswith((".shape", ".strides"))
+        text, named = ast.unparse(node.value), self._names_array(node)
         node.value = self.visit(node.value)
         parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         for axis, part in enumerate(parts):
@@ -290,16 +320,22 @@ class _Rewriter(ast.NodeTransformer):
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
         if isinstance(callee, CudaName):
             return self._built_in(node, callee.path, subject)
+        if callee is wide.load_fresh:
+            index = self._atomic_index(node, subject, False)
+            return self._call(node, runtime.load_fresh, node.args[0], index)
         if id(callee) in _WIDE:
+            node.args[1] = self._quad_index(node, subject, callee is wide.store_quad)
             return self._call(node, _WIDE[id(callee)], *self._at_site(node, subject), *node.args)
         function = device_function(callee)
+        if function is not None:
+            self._program.depends_on(repr(callee.targetoptions))
         if function is None:
             node.func = self.visit(node.func)
         elif waits:
             return self._inline(node, function)
         else:
-            node.func = _expression(node, self._program.name_of_function(function))
-            node.args[:0] = _expression(node, "_state, _thread").elts
+            node.func = expression(node, self._program.name_of_function(function))
+            node.args[:0] = expression(node, self._hidden_arguments(node)).elts
         return node
 
     def _built_in(self, node: ast.Call, path: str, subject: str) -> Any:
@@ -321,13 +357,10 @@ class _Rewriter(ast.NodeTransformer):
         if path == "const.array_like":
             return node.args[0]
         if path == "atomic.compare_and_swap":
-            member, node.args = "cas", [node.args[0], _expression(node, "0"), *node.args[1:]]
+            member, node.args = "cas", [node.args[0], expression(node, "0"), *node.args[1:]]
         if group == "atomic" and member in runtime.ATOMICS:
-            array, index, *rest = node.args
-            index = self._call(
-                node, runtime.checked, *self._at_site(node, subject), array, "0", index
-            )
-            return self._call(node, runtime.ATOMICS[member], array, index, *rest)
+            node.args[1] = self._atomic_index(node, subject, True)
+            return self._call(node, runtime.ATOMICS[member], *node.args)
         raise self._source.error(node, f"the emulator does not have this use of cuda.{path}")
 
     def _array(self, node: ast.Call, space: str) -> ast.Call:
@@ -340,14 +373,14 @@ class _Rewriter(ast.NodeTransformer):
         if space == "shared":
             place, slot = runtime.shared_place, program.shared_arrays
             program.shared_arrays += 1
-            length = _expression(node, f"_state[{at.DYNAMIC_BYTES}] // PROBE.itemsize", PROBE=probe)
+            length = expression(node, f"_state[{at.DYNAMIC_BYTES}] // PROBE.itemsize", PROBE=probe)
             shape = self._call(node, runtime.with_length, shape, length)
         else:
             place, slot = runtime.local_place, program.local_arrays
             program.local_arrays += 1
         if program.shared_arrays > at.MAX_SHARED_ARRAYS:
             raise self._source.error(node, "the emulator has no room for so many shared arrays")
-        size = _expression(node, "PROBE.nbytes", PROBE=probe)
+        size = expression(node, "PROBE.nbytes", PROBE=probe)
         address = self._call(node, place, *self._at_site(node, f"a {space} array"), str(slot), size)
         return self._call(node, runtime.laid_out, address, shape, given["dtype"])
 
@@ -359,10 +392,10 @@ class _Rewriter(ast.NodeTransformer):
             post = self._call(node, meetings.post, "_state", "_thread", mask, *given[:1] or ["0"])
             self._before.append(ast.Expr(post))
         site = self._program.add_site(self._source.site(node, name)._replace(waits=True))
-        self._before += _statements(node, f"yield {self._program.name_of(np.int64)}({site})")
+        self._before += statements(node, f"yield {self._program.name_of(np.int64)}({site})")
         if meeting.read is None:
-            return _expression(node, "None")
-        return _expression(
+            return expression(node, "None")
+        return expression(
             node, self._held(self._call(node, meeting.read, "_state", "_thread", *given))
         )
 
@@ -371,17 +404,17 @@ class _Rewriter(ast.NodeTransformer):
         defaults = zip(
             reversed(source.parameters), reversed(function.__defaults__ or ()), strict=False
         )
-        given = {name: _expression(node, self._program.name_of(value)) for name, value in defaults}
+        given = {name: expression(node, self._program.name_of(value)) for name, value in defaults}
         given |= zip(source.parameters, node.args, strict=False)
         given |= {keyword.arg: keyword.value for keyword in node.keywords if keyword.arg}
         for name, value in given.items():
             self._held(value, name + suffix)
         # A loop of one turn, so that `return` can become `break`.
-        once, *_ = _statements(node, "while True: break")
+        once, *_ = statements(node, "while True: break")
         assert isinstance(once, ast.While)
-        once.body[:0] = _Rewriter(self._program, source, suffix).body()
+        once.body[:0] = self._nested(source, suffix).body()
         self._before.append(once)
         returns = any(
             isinstance(each, ast.Name) and each.id == f"_result{suffix}" for each in ast.walk(once)
         )
-        return _expression(node, f"_result{suffix}" if returns else "None")
+        return expression(node, f"_result{suffix}" if returns else "None")

@@ -10,6 +10,7 @@ BENCHMARKS = (
         inputs=lambda sample: (np.resize(sample, (16384, 16384)),),
         peer_name="numpy.copyto",
         peer=lambda image, out: np.copyto(out, image),
+        cupy_peer=lambda cupy, image, out: cupy.copyto(out, image),
         required=0.95,
     ),
 )

@@ -14,6 +14,7 @@ def _benchmark(title: str, shape: tuple[int, int]) -> Benchmark:
         peer_name="scipy.fft.rfft2",
         # The race sets OpenCV's thread count for every peer.
         peer=lambda image, _out: rfft2(image, workers=cv2.getNumThreads()),
+        cupy_peer=lambda cupy, image, _out: cupy.fft.rfft2(image),
         required=0.8,
         memory_factor=4,
     )

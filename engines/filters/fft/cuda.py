@@ -27,12 +27,21 @@ def _copy_columns(source: Array, target: Array) -> None:
 
 
 @cuda.jit(device=True)
+def _slot(index: int) -> uint32:
+    """Where an element lies in the tile. Any four neighbouring bits of the index, and any four of
+    its lowest five, then reach all the banks: the first for bit reversal, the second for stages."""
+    bits = uint32(index)
+    folded = uint32(bits ^ bits >> 5 ^ bits >> 10)
+    return uint32(bits >> 4 << 4 | (folded ^ (15 if folded & 16 else 0)) & 15)
+
+
+@cuda.jit(device=True, fastmath=True)
 def _turn(part: int, whole: int) -> Any:
     angle = float32(-2 * math.pi) * (float32(part) / float32(whole))
     return complex(math.cos(angle), math.sin(angle))
 
 
-@cuda.jit(max_registers=REGISTERS_FOR_ANY_BLOCK)
+@cuda.jit(fastmath=True, max_registers=REGISTERS_FOR_ANY_BLOCK)
 def _transform(source: Array, bits: int, line_bits: int, folded: int, target: Array) -> None:
     """Along the third axis of [outer, middle, 2^bits, inner], for 2^line_bits neighbouring lines a
     block. `folded` is 0, or the length of the second half of a folded transform still to come."""
@@ -42,21 +51,24 @@ def _transform(source: Array, bits: int, line_bits: int, folded: int, target: Ar
     outer, middle = divmod(plane, source.shape[1])
     for at in range(thread, size * lines, threads):
         n, line = at >> line_bits, at & (lines - 1)
-        place = uint32(cuda.brev(uint32(n))) >> (32 - bits)
+        place: Any = np.int64(uint32(cuda.brev(uint32(n))) >> (32 - bits))
+        if width > 1:  # Rows lie apart anyway, so they are the ones taken out of order.
+            n, place = place, n
         inner = min(group * lines + line, width - 1)
-        tile[place * lines + line] = source[outer, middle, n, inner]
+        tile[_slot(place * lines + line)] = source[outer, middle, n, inner]
     for stage in range(bits):
         cuda.syncthreads()
         span = 1 << stage
         for at in range(thread, size * lines // 2, threads):
             pair, line = at >> line_bits, at & (lines - 1)
             offset = pair & (span - 1)
-            low = (2 * pair - offset) * lines + line
-            even, odd = tile[low], tile[low + span * lines] * _turn(offset, 2 * span)
-            tile[low], tile[low + span * lines] = even + odd, even - odd
+            first = (2 * pair - offset) * lines + line
+            low, high = _slot(first), _slot(first + span * lines)
+            even, odd = tile[low], tile[high] * _turn(offset, 2 * span)
+            tile[low], tile[high] = even + odd, even - odd
     cuda.syncthreads()
     for at in range(thread, size * lines, threads):
-        k, inner, value = at >> line_bits, group * lines + (at & (lines - 1)), tile[at]
+        k, inner, value = at >> line_bits, group * lines + (at & (lines - 1)), tile[_slot(at)]
         if inner < width:
             if folded:
                 value *= _turn(k * (inner // (width // folded)), size * folded)
@@ -69,7 +81,7 @@ def _launch(
 ) -> None:
     outer, middle, size, inner = shape
     lines = min(MOST_LINES, TILE // size, 1 << (inner - 1).bit_length())
-    _transform[outer * middle * blocks_for(inner, lines), threads, 0, 8 * size * lines](
+    _transform[outer * middle * blocks_for(inner, lines), threads, 0, 8 * max(16, size * lines)](
         source.reshape(shape),
         size.bit_length() - 1,
         lines.bit_length() - 1,

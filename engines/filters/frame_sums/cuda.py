@@ -15,6 +15,8 @@ from kernelscope.engines.filters.frame_sums.definition import SIDE
 from kernelscope.engines.image import Array
 
 PIXELS = SIDE * SIDE
+PADDED = PIXELS + 1
+"""So that the four sums fall in different banks."""
 TUNED_THREADS = 256
 
 
@@ -44,7 +46,7 @@ def _late_kernel(dtype: np.dtype[Any], swapped: bool) -> Kernel:
     @cuda.jit(max_registers=REGISTERS_FOR_ANY_BLOCK)
     def late_sum(current: Array, first: Array, second: Array, out: Array) -> None:
         """A block takes one macroblock, and adds its terms up only after storing them all."""
-        partial = cuda.shared.array((4, PIXELS), total)
+        partial = cuda.shared.array((4, PADDED), total)
         thread = cuda.threadIdx.y * cuda.blockDim.x + cuda.threadIdx.x
         threads, y, x = cuda.blockDim.x * cuda.blockDim.y, cuda.blockIdx.y, cuda.blockIdx.x
         for pixel in range(thread, PIXELS, threads):
@@ -121,12 +123,13 @@ def _tuned_kernel(dtype: np.dtype[Any]) -> Kernel:
         row, left, (rows, cols) = y * SIDE + line, x * SIDE, current.shape
         sums = cuda.local.array(4, total)
         sums[0] = sums[1] = sums[2] = sums[3] = 0
-        if row < rows and left + SIDE <= cols and cols % per_quad == 0:
-            for col in range(0, SIDE, per_quad):
-                add_quad(current, first, second, row, left + col, sums)
-        else:  # At an edge, or where rows do not start on 16 bytes.
-            for col in range(SIDE):
-                found = terms(current, first, second, row, left + col)
+        if left + SIDE <= cols and cols % per_quad == 0:
+            if row < rows:
+                for col in range(0, SIDE, per_quad):
+                    add_quad(current, first, second, row, left + col, sums)
+        else:  # Rows do not start on 16 bytes, so it takes a column, beside its neighbour's.
+            for down in range(SIDE):
+                found = terms(current, first, second, y * SIDE + down, left + line)
                 for which in range(4):
                     sums[which] += found[which]
         for which in range(4):

@@ -121,15 +121,25 @@ _THREE_WORDS_TO_ONE: dict[int, Callable[..., Any]] = {
 def _tuned_kernel(dtype: np.dtype[Any]) -> Kernel:
     grey = _float_grey if dtype.kind == "f" else _integer_grey
     word, per_quad = _THREE_WORDS_TO_ONE[dtype.itemsize], QUAD_BYTES // dtype.itemsize
+    staged_word = float32 if dtype.kind == "f" else uint32
 
     @cuda.jit
     def quads(samples: Array, greys: Array) -> None:
-        quad = cuda.grid(1)
+        # A thread's own three quads lie 48 bytes from its neighbour's, so a warp's load of them
+        # would use a third of each fetch. The block fetches them side by side instead.
+        staged = cuda.shared.array(0, staged_word, alignment=QUAD_BYTES)
+        quad, thread, threads = cuda.grid(1), cuda.threadIdx.x, cuda.blockDim.x
+        for turn in range(3):
+            place = turn * threads + thread
+            source = 3 * (quad - thread) + place
+            if (source + 1) * per_quad <= len(samples):
+                store_quad(staged, place, load_quad(samples, source))
+        cuda.syncthreads()
         if (quad + 1) * per_quad <= len(greys):
             a, b, c = (
-                load_quad(samples, 3 * quad),
-                load_quad(samples, 3 * quad + 1),
-                load_quad(samples, 3 * quad + 2),
+                load_quad(staged, 3 * thread),
+                load_quad(staged, 3 * thread + 1),
+                load_quad(staged, 3 * thread + 2),
             )
             words = (
                 word(a[0], a[1], a[2]),
@@ -148,7 +158,9 @@ def _tuned_kernel(dtype: np.dtype[Any]) -> Kernel:
 
 @variant("grey", engine="cuda", knobs=[LINE_BLOCK])
 def tuned(image: Array, out: Array, block: tuple[int, int]) -> None:
-    """Each thread turns three 16-byte loads into one 16-byte store, in 32-bit integers."""
+    """16-byte loads side by side, dealt out through shared memory, and 32-bit integers."""
     threads = math.prod(block)
     blocks = blocks_for(out.nbytes, QUAD_BYTES * threads)
-    _tuned_kernel(image.dtype)[blocks, threads](image.ravel(), out.ravel())
+    _tuned_kernel(image.dtype)[blocks, threads, 0, 3 * QUAD_BYTES * threads](
+        image.ravel(), out.ravel()
+    )

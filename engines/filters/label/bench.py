@@ -10,6 +10,12 @@ from kernelscope.engines.filters.label import patterns
 from kernelscope.engines.image import Array
 
 
+def _cupy_label(_cupy: object, image: Array, out: Array) -> None:
+    from cupyx.scipy import ndimage
+
+    ndimage.label(image, np.ones((3, 3), bool), out)
+
+
 def _benchmark(title: str, make: Callable[[], Array]) -> Benchmark:
     return Benchmark(
         title=title,
@@ -17,6 +23,7 @@ def _benchmark(title: str, make: Callable[[], Array]) -> Benchmark:
         parameters={"threshold": 0},
         peer_name="cv2.connectedComponents",
         peer=lambda image, out: cv2.connectedComponents(image, out),
+        cupy_peer=_cupy_label,
         required=1.5,
         required_mean=2.5,
         memory_factor=4,

@@ -9,6 +9,7 @@ from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cuda.adapter import cuda
 from kernelscope.engines.cuda.launch import blocks_for, covering
 from kernelscope.engines.cuda.limits import ALL_LANES, REGISTERS_FOR_ANY_BLOCK, WARP_SIZE
+from kernelscope.engines.cuda.wide import load_fresh
 from kernelscope.engines.filters.label.definition import SCANS, foreground_range, scanning_work
 from kernelscope.engines.image import Array
 
@@ -102,15 +103,16 @@ def until_stable(
 
 @cuda.jit(device=True)
 def _root(parents: Array, node: int32) -> int32:
-    while parents[uint32(node)] != node:
-        node = parents[uint32(node)]
+    above = load_fresh(parents, node)
+    while above != node:
+        node, above = above, load_fresh(parents, above)
     return node
 
 
 @cuda.jit(device=True)
 def _unite(parents: Array, one: int32, other: int32) -> None:
     """Hang the greater root under the lesser. If another thread got there first, go on from what
-    it stored. A stale read only costs a turn, since parents never grow."""
+    it stored. A value that is overtaken only costs a turn, since parents never grow."""
     one, other = _root(parents, one), _root(parents, other)
     while one != other:
         low, high = min(one, other), max(one, other)
@@ -120,7 +122,7 @@ def _unite(parents: Array, one: int32, other: int32) -> None:
 
 @cuda.jit(device=True)
 def _join(parents: Array, node: int, other: int) -> None:
-    if parents[uint32(other)] >= 0:
+    if load_fresh(parents, other) >= 0:
         _unite(parents, int32(node), int32(other))
 
 
@@ -140,7 +142,7 @@ def _label_tiles(image: Array, low: Any, high: Any, corners: bool, parents: Arra
         if y > 0:
             _join(tile, node, node - width)
             # With the pixel above in the foreground, the corners are joined through it.
-            if corners and tile[node - width] < 0:
+            if corners and load_fresh(tile, node - width) < 0:
                 if x > 0:
                     _join(tile, node, node - width - 1)
                 if x + 1 < width:
@@ -159,7 +161,7 @@ def _join_tiles(parents: Array, rows: int, cols: int, corners: bool) -> None:
     col, row = cuda.grid(2)
     left, top = cuda.threadIdx.x == 0, cuda.threadIdx.y == 0
     right, node = cuda.threadIdx.x + 1 == cuda.blockDim.x, row * cols + col
-    if not (left or top or right) or row >= rows or col >= cols or parents[node] < 0:
+    if not (left or top or right) or row >= rows or col >= cols or load_fresh(parents, node) < 0:
         return
     if left and col > 0:
         _join(parents, node, node - 1)

@@ -10,6 +10,7 @@ BENCHMARKS = (
         inputs=lambda _sample: tuple(np.random.default_rng(0).random((2, 1024, 1024), np.float32)),
         peer_name="numpy.matmul",
         peer=np.matmul,
+        cupy_peer=lambda cupy, left, right, out: cupy.matmul(left, right, out=out),
         required=0.6,
     ),
 )

@@ -16,6 +16,7 @@ from kernelscope import wording
 from kernelscope.compute.report import Report
 from kernelscope.results import status_of
 from kernelscope.ui.controller import Controller
+from kernelscope.ui.tabs.base import Tab
 from kernelscope.ui.theme import colours
 from kernelscope.ui.widgets import tip
 
@@ -29,8 +30,8 @@ class Column(NamedTuple):
 
 
 COLUMNS = (
-    Column("Pane", "6  multicore per-pixel-fft", "The engine and the variant."),
-    Column("Knobs", "threads 00, chunk 00", "Settings that change the speed, never the answer."),
+    Column("Pane", "6  multicore moving-sums", "The engine and the variant."),
+    Column("Knobs", "threads 0, chunk 0", "Settings that change the speed, never the answer."),
     Column("Verdict", "Emulating…", "The output against a plain reference."),
     Column(
         "Time",
@@ -45,7 +46,7 @@ COLUMNS = (
     ),
     Column(
         "Speed-up",
-        "no detectable difference",
+        "no difference",
         "The baseline's time over this one. A wrong result has none.",
         True,
     ),
@@ -55,7 +56,7 @@ COLUMNS = (
         "The time of all threads added up. It is not what you wait for.",
         True,
     ),
-    Column("Noise", "±00.0%, 100 samples", "The 95% interval of the median.", True),
+    Column("Noise", "±0.0%, 100 samples", "The 95% interval of the median.", True),
 )
 VERDICT, BAR = 2, 4
 
@@ -178,7 +179,7 @@ def _cells(report: Report | None, baseline: Report | None) -> list[str]:
         wording.verdict_text(report) or report.activity,
         wording.time_text(report),
         "  no GPU, so no time" if report.emulated else "",
-        wording.speedup_text(report, baseline),
+        wording.speedup_text(report, baseline).replace("detectable ", ""),
         wording.cpu_text(report),
         wording.transfers_text(report) or wording.spread_text(report),
     ]
@@ -191,3 +192,20 @@ def _colour(report: Report | None, column: int) -> str:
     return (
         theme.muted if COLUMNS[column].heading in ("", "Knobs", "CPU time", "Noise") else theme.text
     )
+
+
+class TimingsTab(Tab):
+    title = "Timings"
+    help = "Every pane's verdict, time and speed-up"
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self.table = TimingTable(controller)
+        self.column.setContentsMargins(2, 0, 2, 0)
+        self.column.addWidget(self.table)
+
+    @property
+    def wanted_height(self) -> int:  # type: ignore[override]
+        return self.table.height_for_rows() + 2
+
+    def refresh(self) -> None: ...

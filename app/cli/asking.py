@@ -1,0 +1,107 @@
+"""What the commands that work on cases share: their inputs, and waiting for the answers."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+from kernelscope.cases import Case, Inputs
+from kernelscope.cli.output import progress_bar
+from kernelscope.compute.questions import Question, Reply
+from kernelscope.compute.report import Report
+from kernelscope.compute.session import Session
+from kernelscope.engines import catalogue
+from kernelscope.engines.cuda.cards import USUAL_CARD, Card, find_card, named_card
+from kernelscope.engines.errors import InputError
+from kernelscope.engines.filter import Filter
+from kernelscope.engines.image import Image
+from kernelscope.files.opening import open_files
+from kernelscope.files.samples import load_sample
+
+REDRAW_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The arguments of `options.case_options`, and the settings' flags."""
+
+    filter_name: str
+    files: Sequence[Path]
+    sample: str | None
+    frame: int | None
+    full: bool
+    timeout: float | None
+    max_pixels: int
+    cc: str | None
+    gpu: str | None
+    as_json: bool
+    values: dict[str, Any]
+
+    @classmethod
+    def of(cls, arguments: dict[str, Any]) -> Self:
+        own = {each.name: arguments.pop(each.name) for each in fields(cls)[:-1]}
+        named_card(own["cc"], own["gpu"])
+        return cls(**own, values={name: v for name, v in arguments.items() if v is not None})
+
+    @property
+    def filter(self) -> Filter:
+        return catalogue.find_filter(self.filter_name)
+
+    def session(self) -> Session:
+        return Session(timeout=self.timeout)
+
+    def images(self) -> Sequence[Image]:
+        """As the filter takes them."""
+        if self.sample and self.files:
+            raise InputError("give files or --sample, not both")
+        images = open_files(self.files, self.max_pixels, self.frame).images_for(self.filter)
+        return self.filter.accept(images or [load_sample(self.sample or self.filter.sample)])
+
+    def case(self, engine: str, variant: str, inputs: Inputs) -> Case:
+        chosen = catalogue.find_variant(self.filter_name, engine, variant)
+        return Case.of(chosen, inputs, self.values, self.full)
+
+    def card(self, session: Session) -> Card:
+        """The one named, or else this machine's, or else a usual one."""
+        return (
+            named_card(self.cc, self.gpu) or session.wait_until_ready().gpu or find_card(USUAL_CARD)
+        )
+
+
+def _doing(session: Session) -> str:
+    unfinished = session.reports().values()
+    for activity in "Compiling", "Running", "Emulating", "Checking", "Timing":
+        for report in (each for each in unfinished if each.activity == activity):
+            share = "" if report.progress is None else f" {report.progress:.0%}"
+            return f"{activity} {report.case.variant.engine} {report.case.variant.name}{share}"
+    open_questions = (asked for asked, reply in session.replies().items() if reply is None)
+    return next((asked.activity for asked in open_questions), "Starting")
+
+
+def _work(session: Session) -> None:
+    with progress_bar() as bar:
+        line, drawn = bar.add_task(""), 0.0
+        while session.is_busy:
+            session.advance()
+            if time.monotonic() - drawn > REDRAW_SECONDS:
+                done = [not each.activity for each in session.reports().values()]
+                done += [each is not None for each in session.replies().values()]
+                doing, drawn = _doing(session), time.monotonic()
+                bar.update(
+                    line, completed=sum(done), total=len(done), description=doing, refresh=True
+                )
+
+
+def finish(session: Session, cases: Sequence[Case]) -> list[Report]:
+    """Work through the cases under a progress bar."""
+    session.submit(cases)
+    _work(session)
+    reports = session.reports()
+    return [reports[case] for case in cases]
+
+
+def answered(session: Session, questions: Sequence[Question]) -> dict[Question, Reply]:
+    session.ask(questions)
+    _work(session)
+    return {asked: reply for asked, reply in session.replies().items() if reply is not None}

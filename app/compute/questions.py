@@ -1,0 +1,57 @@
+"""Work that is one task with one answer, such as compiling a kernel to read its code."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from kernelscope.compute.server import Answer, Failure
+from kernelscope.compute.steps import Rank, Step
+
+Reply: TypeAlias = Answer | Failure
+
+
+@dataclass(frozen=True)
+class Question:
+    key: Hashable
+    """Equal keys have equal answers. It outlives the question, so it holds no arrays."""
+    task: Callable[[], Any] = field(compare=False)
+    subject: Hashable = field(compare=False)
+    """Questions on one subject compile the same code, so they take turns."""
+    activity: str = field(compare=False)
+    rank: Rank = field(default=Rank.LONG_WORK, compare=False)
+    timed: bool = field(default=False, compare=False)
+
+
+class Inquiry:
+    """A question on its way. To the scheduler it is a job."""
+
+    seconds = 0.3
+    """After the quick pictures, and ahead of the slow ones."""
+
+    def __init__(self, question: Question, reply: Reply | None = None) -> None:
+        self.question, self.reply = question, reply
+
+    def next_step(self) -> Step | None:
+        if self.reply is not None:
+            return None
+        asked = self.question
+        return Step(
+            asked.rank,
+            self.seconds,
+            asked.activity,
+            asked.task,
+            self._answered,
+            asked.subject,
+            timed=asked.timed,
+            common=True,
+        )
+
+    def _answered(self, value: Any, alone: bool) -> None:
+        if alone or not self.question.timed:
+            self.reply = Answer(value)
+
+    def fail(self, reason: str) -> None:
+        self.reply = Failure(reason)
+
+    def run_out_of_time(self, limit: float) -> None:
+        self.fail(f"stopped at the timeout of {limit:g} s")

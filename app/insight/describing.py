@@ -1,0 +1,101 @@
+"""Compiled code, occupancy and traces in words, for the window and the command line alike."""
+
+from kernelscope.engines.code import CpuKernel, GpuKernel
+from kernelscope.engines.cuda.occupancy import LIMITER_WORDS, Occupancy, Waves
+from kernelscope.engines.cuda.traces import Access, Trace
+
+ACHIEVED = (
+    "Theoretical occupancy is the most that an SM can hold. A profiler's achieved occupancy is a "
+    "mean over the run, and is lower: the last wave leaves SMs part empty, and the warps of a "
+    "block finish at different times."
+)
+MODEL = (
+    "A model from the emulator, not a measurement: it ignores caches, and loads that the "
+    "compiler removes."
+)
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
+
+
+def share_text(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
+def limiters_text(occupancy: Occupancy) -> str:
+    return " and ".join(LIMITER_WORDS[name] for name in occupancy.limiters)
+
+
+def occupancy_text(occupancy: Occupancy) -> str:
+    """Such as "75%, limited by registers: an SM holds 6 blocks, …"."""
+    if not occupancy.blocks_per_sm:
+        return f"0%: {occupancy.message}"
+    share = share_text(occupancy.occupancy)
+    return f"{share}, limited by {limiters_text(occupancy)}: {occupancy.message}"
+
+
+def waves_text(waves: Waves | None) -> str:
+    if waves is None:
+        return ""
+    passes = f"{waves.waves:,.2f} waves, the last {waves.tail:.0%} full"
+    if waves.waves < 1:
+        passes = f"only {share_text(waves.waves)} of one wave"
+    return f"{passes}, which alone brings the mean down to {waves.mean_occupancy:.0%}"
+
+
+def shape_text(sides: tuple[int, ...]) -> str:
+    while len(sides) > 1 and sides[-1] == 1:
+        sides = sides[:-1]
+    return "×".join(map(str, sides))
+
+
+def gpu_kernel_text(kernel: GpuKernel) -> str:
+    cubin = kernel.cubin
+    return (
+        f"{cubin.instructions:,} {'SASS' if cubin.sass else 'PTX'} instructions, "
+        f"{cubin.float64_instructions:,} in float64; {cubin.registers} registers; "
+        f"{kernel.shared_bytes:,} B shared; {cubin.spill_bytes:,} B spilled"
+    )
+
+
+def vectors_text(kernel: CpuKernel) -> str:
+    return f"{kernel.vector_bits}-bit vectors" if kernel.vector_bits else "scalar"
+
+
+def cpu_kernel_text(kernel: CpuKernel) -> str:
+    return (
+        f"{kernel.instructions:,} instructions, {kernel.float64_instructions:,} in float64; "
+        f"loops: {vectors_text(kernel)}"
+    )
+
+
+def cost_text(access: Access) -> str:
+    """Of one warp's request."""
+    if access.space == "global":
+        return f"{access.sectors:.3g} sector{'s' * (access.sectors > 1.005)}"
+    return f"{access.worst_ways}-way conflict" if access.worst_ways > 1 else "no conflict"
+
+
+def is_wasteful(access: Access) -> bool:
+    if access.space == "shared":
+        return access.ways >= 2
+    return access.sectors >= 3 * access.least_sectors
+
+
+def trace_text(trace: Trace) -> str:
+    efficiency, ways = trace.load_efficiency, trace.bank_conflict_ways
+    races = trace.count_of("race")
+    parts = [
+        "No global loads" if efficiency is None else f"Load efficiency {efficiency:.0%}",
+        f"bank conflicts up to {ways}-way" if ways > 1 else "no bank conflict",
+        f"{counted(races, 'race')} observed" if races else "no race observed",
+        *["a barrier that not all threads reach"] * bool(trace.count_of("barrier")),
+        "an index out of bounds" if trace.count_of("out-of-bounds") else "no index out of bounds",
+    ]
+    return "; ".join(parts)
+
+
+def coverage_text(trace: Trace) -> str:
+    part = f", on the middle {trace.part}" if trace.part else ""
+    return f"Traced {trace.traced_blocks:,} of {counted(trace.blocks, 'block')}{part}."

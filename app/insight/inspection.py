@@ -1,0 +1,94 @@
+"""Questions about a case's compiled code and memory. Their tasks run in a compute process."""
+
+from functools import partial
+
+import numpy as np
+
+from kernelscope.cases import Case
+from kernelscope.compute import tasks
+from kernelscope.compute.questions import Question
+from kernelscope.compute.steps import Rank
+from kernelscope.engines import catalogue
+from kernelscope.engines.binding import implementation_for
+from kernelscope.engines.code import Code
+from kernelscope.engines.cuda.cards import Card
+from kernelscope.engines.cuda.traces import Trace
+from kernelscope.engines.filter import Region
+from kernelscope.engines.image import Array
+from kernelscope.engines.knobs import CHUNK, MAX_REGISTERS, THREADS
+from kernelscope.engines.settings import Setting
+from kernelscope.engines.sources import own_source
+from kernelscope.measure.cropping import centred, extent, size_text
+
+TELLING_SECONDS = 0.003
+"""A run this long shows which of a variant's functions is the main one."""
+TRACED_SIDES = (4, 32, 128)
+"""Pages, rows and columns. The part keeps the remainders of the input's own sides, so that its
+rows are aligned, and its last blocks filled, just as the input's are."""
+
+
+def _arrays(case: Case, crop: Region | None) -> list[Array]:
+    inputs = tasks.cropped(case.filter, case.inputs, crop)
+    inputs = [each.copy() for each in inputs] if crop else inputs
+    return [*inputs, np.zeros(*case.filter.layout(*inputs))]
+
+
+def _cpu_code(case: Case) -> Code:
+    from kernelscope.engines.cpu.inspection import cpu_kernels
+
+    tasks.warm_up(case)
+    side = tasks.first_side(case)
+    while side < max(case.spatial_shape) and tasks.probe(case, side)[0] < TELLING_SECONDS:
+        side *= 2
+    arrays = _arrays(case, centred(case.spatial_shape, side))
+    implementation = implementation_for(case.variant, arrays[:-1])
+    kernels = cpu_kernels(implementation, arrays, case.values)
+    return Code(own_source(implementation.function), cpu=kernels)
+
+
+def _gpu_code(case: Case, card: Card) -> Code:
+    from kernelscope.engines.cuda.engine import host_function
+    from kernelscope.engines.cuda.inspection import gpu_kernels
+
+    # Blanks, since other cases share the inputs, and host code may copy into what it is given.
+    arrays = [np.zeros(each.shape, each.dtype) for each in _arrays(case, None)]
+    host = host_function(implementation_for(case.variant, arrays[:-1]), case.values)
+    cap = case.values.get(MAX_REGISTERS.keyword)
+    kernels = gpu_kernels(host, arrays, card, cap if isinstance(cap, int) else None)
+    return Code(own_source(catalogue.implementation(case.variant).function), gpu=kernels)
+
+
+def _trace(case: Case) -> Trace:
+    from kernelscope.engines.cuda.emulator.tracing import trace
+    from kernelscope.engines.cuda.engine import host_function
+
+    shape = case.spatial_shape
+    sides = zip(shape, TRACED_SIDES[-len(shape) :], strict=True)
+    lengths = [(size, min(size, side + size % side)) for size, side in sides]
+    part = tuple(slice((size - kept) // 2, (size + kept) // 2) for size, kept in lengths)
+    arrays = _arrays(case, part)
+    host = host_function(implementation_for(case.variant, arrays[:-1]), case.values)
+    return trace(host, arrays)._replace(part="" if extent(part) == shape else size_text(part))
+
+
+def _key(kind: str, case: Case, *ignored: Setting) -> tuple[object, ...]:
+    keywords = [each.keyword for each in ignored]
+    knobs = tuple(knob for knob in case.knobs if knob[0] not in keywords)
+    return kind, case.variant, case.inputs.token, case.parameters, knobs
+
+
+def code_question(case: Case, card: Card) -> Question:
+    """Its answer is a Code."""
+    subject = "code", case.variant
+    if case.variant.engine != "cuda":
+        key = _key("code", case, THREADS, CHUNK)
+        return Question(key, partial(_cpu_code, case), subject, "Reading the compiled code")
+    # Once compiled it is quick, and the occupancy beside a slider should follow it closely.
+    key, task = (*_key("code", case), card), partial(_gpu_code, case, card)
+    return Question(key, task, subject, "Reading the compiled code", Rank.QUICK_PICTURE)
+
+
+def trace_question(case: Case) -> Question:
+    """Its answer is a Trace. The case is on the CUDA engine."""
+    key = _key("trace", case, MAX_REGISTERS)
+    return Question(key, partial(_trace, case), ("trace", case.variant), "Tracing memory")

@@ -1,0 +1,84 @@
+"""What a variant compiles to. These cross to the window, so they need no compiler."""
+
+import math
+from typing import NamedTuple
+
+from kernelscope.engines.cuda.cards import Card
+from kernelscope.engines.cuda.launch import Launch
+from kernelscope.engines.cuda.occupancy import Occupancy, Waves, calculate, waves_of
+
+
+class CpuKernel(NamedTuple):
+    name: str
+    source: str
+    assembly: str
+    instructions: int
+    float64_instructions: int
+    vector_bits: int
+    """The widest registers that its loops compute in, or 0 where they are scalar."""
+    share: float
+    """Of the variant's time, in one short run."""
+
+
+class Cubin(NamedTuple):
+    """The figures of a kernel's machine code."""
+
+    target: str
+    """The compute capability that it was built for."""
+    registers: int
+    static_shared_bytes: int
+    spill_bytes: int
+    instructions: int
+    float64_instructions: int
+    global_loads: int
+    """These three count SASS where there is any, and otherwise PTX."""
+    ptx: str
+    sass: str | None
+
+
+class GpuKernel(NamedTuple):
+    name: str
+    source: str
+    cubin: Cubin
+    card: Card
+    launch: Launch
+    """The largest of its launches."""
+    launches: int
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.cubin.static_shared_bytes + self.launch.shared_bytes
+
+    @property
+    def occupancy(self) -> Occupancy:
+        threads = self.launch.threads_per_block
+        return calculate(self.card.architecture, threads, self.cubin.registers, self.shared_bytes)
+
+    @property
+    def waves(self) -> Waves | None:
+        return waves_of(self.occupancy, math.prod(self.launch.grid), self.card.multiprocessors)
+
+    @property
+    def is_for_another_target(self) -> bool:
+        return self.cubin.target != self.card.architecture.cc
+
+    @property
+    def notes(self) -> list[str]:
+        """Where its figures are not quite the card's own."""
+        wanted, target, notes = self.card.architecture.cc, self.cubin.target, []
+        if self.is_for_another_target:
+            notes.append(
+                f"The compiler cannot target {wanted}, so this is the code for {target}, the "
+                "nearest that it can."
+            )
+        if self.cubin.sass is None:
+            notes.append(f"There is no disassembler for {target}, so instructions are PTX's.")
+        return notes
+
+
+class Code(NamedTuple):
+    source: str
+    """The variant's own function."""
+    cpu: tuple[CpuKernel, ...] = ()
+    gpu: tuple[GpuKernel, ...] = ()
+    """In both, the main kernel is first."""

@@ -1,0 +1,90 @@
+"""Reading x86-64 and AArch64 assembly as LLVM prints it."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+_SCAFFOLDING = re.compile(r"cpython|cfunc|NRT_|nrt_|\.dtor")
+_REGISTER_BITS = {"%zmm": 512, "%ymm": 256, "%xmm": 128}
+_NEON = re.compile(r"\bv\d+\.\d+[bhsd]\b|\bq\d+\b")
+_PACKED = re.compile(
+    r"v?(?:(?:add|sub|mul|div|sqrt|min|max|cmp\w*|fn?m(?:add|sub)\d+)p[sd]"
+    r"|p(?:add|sub|mul|madd|sad|avg|min|max|cmp|abs|dp|ermd)\w*)"
+)
+_SCALAR_FLOAT = re.compile(
+    r"v?(?:add|sub|mul|div|sqrt|fn?m(?:add|sub)\d+)s[sd]|f(?:add|sub|mul|madd)"
+)
+_WIDE_LOAD = re.compile(r"v?mov(?:[au]p[sd]|dq[au]\d*)\s+-?\w*\((?!%rsp|%rip)|ld[rp]\s+q")
+_FLOAT64 = re.compile(
+    r"v?(?:add|sub|mul|div|sqrt|min|max|fn?m(?:add|sub)\d+)[sp]d\s|f\w+\s+(?:d\d|v\d+\.2d)"
+)
+
+
+def _readable(symbol: str) -> str:
+    """The last name of a mangled one, which comes before its first tag."""
+    names, rest = [], symbol.lstrip("_").removeprefix("ZN")
+    while length := re.match(r"\d+", rest):
+        stop = length.end() + int(length[0])
+        names.append(rest[length.end() : stop])
+        rest = rest[stop:]
+    return names[-1] if names else symbol
+
+
+def tidy(assembly: str) -> list[str]:
+    """Labels and instructions, without data, directives or what numba wraps a function in."""
+    lines: list[str] = []
+    name = None
+    for line in assembly.splitlines():
+        text = " ".join(line.split())
+        if re.match(r"\.?LBB", text):
+            lines += [text] * (name is not None)
+        elif text.startswith((".", "#", "//", ";")) or not text:
+            continue
+        elif not line[0].isspace():
+            name = None if _SCAFFOLDING.search(text) else _readable(text.rstrip(":"))
+            lines += [f"{name}:"] * (name is not None)
+        elif name is not None:
+            mnemonic, _, operands = text.partition(" ")
+            operands = re.sub(r"_ZN\w+", lambda found: _readable(found[0]), operands)
+            lines.append(f"    {mnemonic:<12} {operands}".rstrip())
+    return [
+        line
+        for line, following in zip(lines, [*lines[1:], ""], strict=False)
+        if line.startswith(" ") or following.startswith((" ", ".", "LBB"))  # Data has no code.
+    ]
+
+
+def instructions(lines: Sequence[str]) -> list[str]:
+    return [line.strip() for line in lines if line.startswith(" ")]
+
+
+def count_float64(lines: Sequence[str]) -> int:
+    return sum(bool(_FLOAT64.match(each)) for each in instructions(lines))
+
+
+def _looped(lines: Sequence[str]) -> Iterator[str]:
+    """The instructions that lie between a label and a jump back to it."""
+    labels = {line[:-1]: at for at, line in enumerate(lines) if line.endswith(":")}
+    inside: set[int] = set()
+    for at, line in enumerate(lines):
+        if line.startswith(" ") and (start := labels.get(line.split()[-1], at)) < at:
+            inside.update(range(start, at))
+    yield from instructions([lines[at] for at in sorted(inside)])
+
+
+def _bits(instruction: str) -> int:
+    named = (bits for register, bits in _REGISTER_BITS.items() if register in instruction)
+    return max(named, default=128 if _NEON.search(instruction) else 0)
+
+
+def vector_bits(lines: Sequence[str]) -> int:
+    """The width that the loops compute in. Loops that only move data count by their loads."""
+    looped = list(_looped(lines))
+    packed = [
+        each
+        for each in looped
+        if _PACKED.fullmatch(each.split()[0])
+        or (_NEON.search(each) and not each.startswith(("ld", "st", "mov", "dup")))
+    ]
+    if not packed and not any(_SCALAR_FLOAT.fullmatch(each.split()[0]) for each in looped):
+        packed = [each for each in looped if _WIDE_LOAD.match(each)]
+    return max(map(_bits, packed), default=0)

@@ -1,0 +1,112 @@
+"""Theoretical occupancy: how many of a multiprocessor's warp slots a launch can fill.
+
+It gives the answers of NVIDIA's `cuda_occupancy.h` for the default carve-out and one barrier.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kernelscope.engines.cuda.cards import Architecture
+from kernelscope.engines.cuda.limits import (
+    MAX_REGISTERS_PER_BLOCK,
+    MAX_SHARED_BYTES,
+    MAX_THREADS_PER_BLOCK,
+    WARP_SIZE,
+)
+
+REGISTER_UNIT = 256
+"""A warp's registers are handed out in multiples of this."""
+PARTITIONS = 4
+"""An SM's registers are split among its warp schedulers, and a warp lives in one of them."""
+LIMITER_WORDS = {
+    "warps": "warp slots",
+    "registers": "registers",
+    "shared": "shared memory",
+    "blocks": "block slots",
+    "barriers": "barrier slots",
+}
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    blocks_per_sm: int
+    """0 where the launch does not fit."""
+    warps_per_sm: int
+    occupancy: float
+    """From 0 to 1."""
+    limiters: list[str]
+    """Of "warps", "registers", "shared", "blocks" and "barriers": those that allow no more."""
+    message: str
+
+
+class Waves(NamedTuple):
+    """How a grid passes through a card, if all its blocks take equally long."""
+
+    waves: float
+    """The grid's blocks over those that the card holds at once."""
+    tail: float
+    """How full the last wave is."""
+    mean_occupancy: float
+
+
+def _rounded_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
+
+
+def _by_registers(sm: Architecture, warps: int, registers: int) -> tuple[float, str]:
+    """The blocks that fit, and why none does."""
+    per_warp = _rounded_up(registers * WARP_SIZE, REGISTER_UNIT)
+    most = 256 if sm.version >= (7,) else 255
+    if registers > most:
+        return 0, f"a thread may have at most {most} registers, not {registers:,}"
+    if (needed := per_warp * _rounded_up(warps, PARTITIONS)) > MAX_REGISTERS_PER_BLOCK:
+        return 0, (
+            f"a block is allotted {needed:,} registers, over the limit of "
+            f"{MAX_REGISTERS_PER_BLOCK:,}"
+        )
+    if per_warp == 0:
+        return math.inf, ""
+    partitions = 2 if sm.cc == "6.0" else PARTITIONS
+    return MAX_REGISTERS_PER_BLOCK // partitions // per_warp * partitions // warps, ""
+
+
+def _by_shared(sm: Architecture, shared: int) -> tuple[float, str]:
+    if shared > MAX_SHARED_BYTES:
+        return 0, (
+            f"a block needs {shared:,} bytes of shared memory, over the limit of "
+            f"{MAX_SHARED_BYTES:,}"
+        )
+    allotted = _rounded_up(shared + sm.reserved, 128 if sm.version >= (8,) else 256)
+    return sm.shared // allotted if allotted else math.inf, ""
+
+
+def calculate(sm: Architecture, threads: int, registers: int, shared: int) -> Occupancy:
+    """For blocks of `threads` threads with `registers` each, and `shared` bytes among them."""
+    warps, slots = -(-threads // WARP_SIZE), sm.threads // WARP_SIZE
+    too_many = f"a block may have at most {MAX_THREADS_PER_BLOCK:,} threads, not {threads:,}"
+    limits: dict[str, tuple[float, str]] = {
+        "warps": (slots // warps, "") if threads <= MAX_THREADS_PER_BLOCK else (0, too_many),
+        "registers": _by_registers(sm, warps, registers),
+        "shared": _by_shared(sm, shared),
+        "blocks": (sm.blocks, ""),
+        "barriers": (sm.blocks if sm.version >= (12,) else math.inf, ""),
+    }
+    blocks = int(min(fitting for fitting, _ in limits.values()))
+    limiters = [name for name, (fitting, _) in limits.items() if fitting == blocks]
+    if blocks:
+        message = (
+            f"an SM holds {blocks} block{'s' * (blocks > 1)}, which fill {blocks * warps} of its "
+            f"{slots} warp slots"
+        )
+    else:
+        message = "the launch does not fit: " + "; ".join(limits[name][1] for name in limiters)
+    return Occupancy(blocks, blocks * warps, blocks * warps / slots, limiters, message)
+
+
+def waves_of(occupancy: Occupancy, blocks: int, multiprocessors: int | None) -> Waves | None:
+    if not (occupancy.blocks_per_sm and multiprocessors):
+        return None
+    waves = blocks / (occupancy.blocks_per_sm * multiprocessors)
+    whole = math.ceil(waves)
+    return Waves(waves, waves - whole + 1, occupancy.occupancy * waves / whole)

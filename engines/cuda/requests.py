@@ -1,0 +1,43 @@
+"""What a warp's requests cost, by the rules of the CUDA C++ Programming Guide.
+
+Global memory moves aligned 32-byte sectors. Shared memory has 32 banks of 4-byte words, and a bank
+gives one word a turn. Lanes that want the same word share it. 8-byte accesses go half a warp at a
+time, and 16-byte ones a quarter.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelscope.engines.cuda.limits import WARP_SIZE
+from kernelscope.engines.cuda.traces import BANK_BYTES, BANKS, SECTOR_BYTES
+from kernelscope.engines.image import Array
+
+_PLACE_BITS = 40
+
+
+class Costs(NamedTuple):
+    """One entry for each request."""
+
+    asked_bytes: Array
+    sectors: Array
+    ways: Array
+
+
+def _distinct(groups: Array, places: Array) -> tuple[Array, Array]:
+    pairs = np.unique(groups << _PLACE_BITS | places)
+    return pairs >> _PLACE_BITS, pairs & (1 << _PLACE_BITS) - 1
+
+
+def costs_of(requests: Array, lanes: Array, offsets: Array, size: int) -> Costs:
+    """Each access has its request's number, from 0, its lane, and its first of `size` bytes."""
+    asked = size * np.bincount(_distinct(requests, offsets)[0])
+    ends = np.concatenate([offsets, offsets + size - 1]) // SECTOR_BYTES
+    sectors = np.bincount(_distinct(np.tile(requests, 2), ends)[0])
+    phases = max(1, size // BANK_BYTES)
+    # Wide accesses are aligned, so their first words conflict just as their others do.
+    groups, words = _distinct(
+        requests * phases + lanes * phases // WARP_SIZE, offsets // BANK_BYTES
+    )
+    turns = np.bincount(groups * BANKS + words % BANKS, minlength=len(asked) * phases * BANKS)
+    return Costs(asked, sectors, turns.reshape(len(asked), -1).max(axis=1))

@@ -1,0 +1,80 @@
+"""What a memory trace found. It is a model of the hardware, and never a measurement."""
+
+from typing import Literal, NamedTuple
+
+SECTOR_BYTES = 32
+BANKS, BANK_BYTES = 32, 4
+Kind = Literal["load", "store", "update", "atomic"]
+"""An update is `a[i] += …`. Reading by `load_fresh` counts as atomic."""
+
+
+class Request(NamedTuple):
+    """One warp's turn at an access."""
+
+    warp: int
+    """Within its block."""
+    lanes: tuple[int, ...]
+    offsets: tuple[int, ...]
+    """Each lane's first byte, counted from the start of the allocation."""
+    size: int
+    """The bytes that each lane asks for."""
+    cost: int
+    """Sectors in global memory, and ways in shared memory."""
+
+
+class Access(NamedTuple):
+    """One indexing in the source. Its figures are means over the requests that were sampled."""
+
+    kernel: str
+    block: tuple[int, ...]
+    file: str
+    line: int
+    text: str
+    space: Literal["global", "shared"]
+    kind: Kind
+    requests: float
+    asked_bytes: float
+    sectors: float
+    least_sectors: float
+    """What the same bytes would need if they lay side by side."""
+    ways: float
+    worst_ways: int
+    """How many turns its worst bank needs. 1 is no conflict."""
+    example: Request
+
+    @property
+    def efficiency(self) -> float:
+        return self.asked_bytes / (SECTOR_BYTES * self.sectors)
+
+    @property
+    def place(self) -> str:
+        return f"{self.file} line {self.line}"
+
+
+class Problem(NamedTuple):
+    kind: Literal["race", "barrier", "out-of-bounds", "fault"]
+    text: str
+
+
+class Trace(NamedTuple):
+    accesses: tuple[Access, ...]
+    """The costliest first."""
+    problems: tuple[Problem, ...]
+    blocks: int
+    traced_blocks: int
+    part: str = ""
+    """The size of the input that it ran on."""
+
+    @property
+    def load_efficiency(self) -> float | None:
+        """Bytes asked for over bytes fetched, in global memory."""
+        loads = [a for a in self.accesses if a.space == "global" and a.kind in ("load", "update")]
+        fetched = sum(SECTOR_BYTES * each.sectors * each.requests for each in loads)
+        return sum(each.asked_bytes * each.requests for each in loads) / fetched if loads else None
+
+    @property
+    def bank_conflict_ways(self) -> int:
+        return max((each.worst_ways for each in self.accesses), default=1)
+
+    def count_of(self, kind: str) -> int:
+        return sum(each.kind == kind for each in self.problems)

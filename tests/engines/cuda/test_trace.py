@@ -1,0 +1,156 @@
+"""The memory model, on kernels whose answers NVIDIA's programming guide gives."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernelscope.engines.cuda.adapter import cuda
+from kernelscope.engines.cuda.emulator.tracing import trace
+from kernelscope.engines.cuda.requests import costs_of
+from kernelscope.engines.cuda.wide import load_quad, store_quad
+
+FLOATS = np.zeros(4096, np.float32)
+
+
+def traced(kernel, shape, *values, arrays=(FLOATS, FLOATS)):
+    return trace(lambda *on_device: kernel[shape](*values, *on_device), arrays)
+
+
+def access(found, text):
+    (only,) = (each for each in found.accesses if each.text.startswith(text))
+    return only
+
+
+@cuda.jit
+def gather(first, stride, source, out):
+    out[cuda.grid(1)] = source[first + stride * cuda.grid(1)]
+
+
+@pytest.mark.parametrize(
+    ("first", "stride", "sectors", "efficiency"),
+    [
+        (0, 1, 4, 1),
+        (1, 1, 5, 0.8),
+        (8, 1, 4, 1),
+        (0, 2, 8, 0.5),
+        (0, 8, 32, 1 / 8),
+        (0, 0, 1, 1 / 8),
+    ],
+)
+def test_sectors_for_aligned_offset_and_strided_loads(first, stride, sectors, efficiency):
+    found = traced(gather, (2, 64), first, stride)
+    assert (access(found, "source").sectors, access(found, "source").requests) == (sectors, 4)
+    assert (found.load_efficiency, found.problems) == (pytest.approx(efficiency), ())
+
+
+@pytest.mark.parametrize(
+    ("block", "sectors"), [((32, 2), 1), ((16, 4), 2), ((8, 8), 4), ((1, 64), 32)]
+)
+def test_a_warp_follows_the_shape_of_its_block(block, sectors):
+    found = traced(copy_2d, (1, block), arrays=[np.zeros((64, 64), np.uint8)] * 2)
+    assert access(found, "source").sectors == access(found, "source").example.cost == sectors
+
+
+@cuda.jit
+def copy_2d(source, out):
+    col, row = cuda.grid(2)
+    out[row, col] = source[row, col]
+
+
+@cuda.jit
+def through_shared(stride, waits, source, out):
+    tile, thread = cuda.shared.array(2112, np.float32), cuda.threadIdx.x
+    tile[thread] = source[thread]
+    if waits:
+        cuda.syncthreads()
+    out[cuda.grid(1)] = tile[stride * thread]
+
+
+@pytest.mark.parametrize(
+    ("stride", "ways"), [(1, 1), (2, 2), (3, 1), (8, 8), (32, 32), (33, 1), (0, 1)]
+)
+def test_bank_conflicts_by_stride(stride, ways):
+    found = traced(through_shared, (2, 64), stride, True)
+    assert (found.bank_conflict_ways, found.problems) == (ways, ())
+
+
+@pytest.mark.parametrize(
+    ("size", "stride", "ways"),
+    [(8, 8, 1), (8, 16, 2), (16, 16, 1), (16, 48, 1), (16, 32, 2), (1, 1, 1)],
+)
+def test_wide_and_narrow_shared_accesses(size, stride, ways):
+    lanes = np.arange(32)
+    assert costs_of(lanes * 0, lanes, lanes * stride, size).ways == ways
+
+
+@given(st.lists(st.integers(0, 400), min_size=1, max_size=32))
+def test_costs_agree_with_counting_by_hand(words):
+    costs = costs_of(np.zeros(len(words), int), np.arange(len(words)), 4 * np.array(words), 4)
+    ways = max(sum(word % 32 == bank for word in set(words)) for bank in range(32))
+    assert costs == (4 * len(set(words)), len({word // 8 for word in words}), ways)
+
+
+def test_a_missing_barrier_is_a_race():
+    (problem,) = traced(through_shared, (1, 64), 2, False).problems
+    assert problem.kind == "race"
+    assert all(part in problem.text for part in ("tile[thread]", "tile[stride * thread]", "line"))
+
+
+@cuda.jit
+def histogram(atomically, source, out):
+    if atomically:
+        cuda.atomic.add(out, 0, 1)
+    elif cuda.threadIdx.x == 0:
+        out[0] += 1
+
+
+def test_blocks_race_unless_they_use_atomics():
+    assert traced(histogram, (2, 32), True).problems == ()
+    assert traced(histogram, (1, 32), False).problems == ()
+    assert "one block" in traced(histogram, (2, 32), False).problems[0].text
+
+
+@cuda.jit
+def swap_neighbours(across, source, out):
+    out[cuda.threadIdx.x] = 1
+    cuda.syncwarp()
+    source[cuda.threadIdx.x] = out[cuda.threadIdx.x ^ across]
+
+
+def test_syncwarp_orders_its_own_warp_only():
+    assert [traced(swap_neighbours, (1, 64), n).count_of("race") for n in (1, 32)] == [0, 1]
+
+
+@cuda.jit
+def leaves_early(source, out):
+    if cuda.threadIdx.x >= 40:
+        return
+    cuda.syncthreads()
+
+
+def test_a_barrier_that_not_all_threads_reach():
+    (problem,) = traced(leaves_early, (1, 64)).problems
+    assert (problem.kind, "only 40 of a block's 64 threads" in problem.text) == ("barrier", True)
+
+
+def test_an_index_of_minus_one():
+    (problem,) = traced(gather, (1, 32), -1, 1).problems
+    assert (problem.kind, "index -1" in problem.text) == ("out-of-bounds", True)
+
+
+@cuda.jit
+def diverging(image, out):
+    lane = cuda.threadIdx.x
+    red, green, _ = image[0, lane]
+    for turn in range(2):
+        if lane % 2 == turn:
+            out[64 * turn + lane] = red + green
+    store_quad(out, 64 + lane, load_quad(out, 128 + lane))
+
+
+def test_unpacking_branches_and_wide_accesses():
+    found = traced(diverging, (1, 32), arrays=(np.zeros((1, 32, 3), np.float32), FLOATS))
+    assert (access(found, "image").requests, access(found, "image").sectors) == (3, 12)
+    assert (access(found, "out[").requests, access(found, "out[").sectors) == (2, 4)
+    assert [each.sectors for each in found.accesses if "16 bytes" in each.text] == [16, 16]

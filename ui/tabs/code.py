@@ -1,0 +1,131 @@
+"""Two panes' source and machine code, side by side."""
+
+import keyword
+import re
+from collections.abc import Hashable
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QColor, QFontDatabase, QSyntaxHighlighter
+from PySide6.QtWidgets import QHBoxLayout, QPlainTextEdit, QVBoxLayout, QWidget
+
+from kernelscope.compute.questions import Question
+from kernelscope.engines.code import Code, CpuKernel, GpuKernel
+from kernelscope.insight import describing as words
+from kernelscope.insight.inspection import code_question
+from kernelscope.ui.controller import Controller
+from kernelscope.ui.tabs.base import Tab
+from kernelscope.ui.theme import colours
+from kernelscope.ui.widgets import Choices, ClippedLabel, row_of
+
+SOURCE = "Source"
+_TOKENS = re.compile(
+    rf'(?P<muted>(?:#|""").*|^\s*@.*)|(?P<accent>\b(?:{"|".join(keyword.kwlist)})\b)'
+)
+
+
+class _Highlighter(QSyntaxHighlighter):
+    def highlightBlock(self, text: str) -> None:
+        for found in _TOKENS.finditer(text):
+            colour = QColor(getattr(colours(), str(found.lastgroup)))
+            self.setFormat(found.start(), len(found[0]), colour)
+
+
+def _listings(code: Code, kernel: CpuKernel | GpuKernel | None) -> tuple[dict[str, str], str]:
+    """Its texts by name, and its figures."""
+    if kernel is None:
+        return {SOURCE: code.source}, "It calls no compiled kernel of its own."
+    source = kernel.source if code.source in kernel.source else f"{kernel.source}\n\n{code.source}"
+    if isinstance(kernel, CpuKernel):
+        return {SOURCE: source, "Assembly": kernel.assembly}, words.cpu_kernel_text(kernel)
+    texts = {SOURCE: source, "PTX": kernel.cubin.ptx, "SASS": kernel.cubin.sass}
+    figures = " ".join([f"{kernel.card.name}: {words.gpu_kernel_text(kernel)}.", *kernel.notes])
+    return {name: text for name, text in texts.items() if text is not None}, figures
+
+
+class Listing(QWidget):
+    changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pane, self.kernel, self.view = Choices("Pane"), Choices("Kernel"), Choices("View")
+        self.figures, self.text = ClippedLabel("muted", lines=2), QPlainTextEdit(readOnly=True)
+        font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
+        font.setPointSizeF(0.95 * self.font().pointSizeF())
+        self.text.setFont(font)
+        self.text.setAccessibleName("Code")
+        self.text.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
+        self.text.setTabChangesFocus(True)
+        self._highlighter, self._shown, self._wants_source = _Highlighter(self), "", True
+        self.view.activated.connect(self._choose_view)
+        self.pane.activated.connect(self.changed)
+        self.kernel.activated.connect(self.changed)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(3)
+        column.addLayout(row_of(self.pane, self.kernel, self.view, None))
+        column.addWidget(self.figures)
+        column.addWidget(self.text, 1)
+
+    def _choose_view(self) -> None:
+        self._wants_source = self.view.currentText() == SOURCE
+        self.changed.emit()
+
+    def show_machine_code(self) -> None:
+        self._wants_source = False
+
+    def show_code(self, code: Code | None, notice: str) -> None:
+        texts, figures = {SOURCE: ""}, notice
+        if code:
+            kernels: list[CpuKernel | GpuKernel] = [*code.cpu, *code.gpu]
+            self.kernel.offer([each.name for each in kernels])
+            texts, figures = _listings(
+                code, kernels[self.kernel.currentIndex()] if kernels else None
+            )
+            self.view.offer(list(texts))
+            if self.view.currentText() == SOURCE and not self._wants_source:
+                self.view.setCurrentIndex(len(texts) - 1)
+        self.figures.show_text(figures)
+        if (text := texts.get(self.view.currentText(), "")) != self._shown:
+            # Machine code is long, and colouring it would hold the window up.
+            self._highlighter.setDocument(None)
+            self.text.setPlainText(text)
+            self._shown = text
+            if self.view.currentText() == SOURCE:
+                self._highlighter.setDocument(self.text.document())
+
+
+class CodeTab(Tab):
+    title = "Code"
+    help = "Each pane's source, and what the compiler made of it"
+    wanted_height = 360
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self.listings = [Listing(), Listing()]
+        row = QHBoxLayout()
+        for listing in self.listings:
+            listing.changed.connect(self.update_tab)
+            row.addWidget(listing, 1)
+        self.column.addLayout(row)
+
+    def _question(self, listing: Listing) -> Question | None:
+        controller = self.controller
+        case = controller.case(controller.setup.panes[listing.pane.currentIndex()])
+        return code_question(case, controller.card) if case else None
+
+    def questions(self) -> list[Question]:
+        titles = [self.controller.setup.title(pane) for pane in self.controller.setup.panes]
+        for number, listing in enumerate(self.listings):
+            kept = max(listing.pane.currentIndex(), 0) if listing.pane.count() else number
+            listing.pane.offer(titles)
+            listing.pane.setCurrentIndex(min(kept, len(titles) - 1))
+        return [each for each in map(self._question, self.listings) if each]
+
+    def state(self) -> Hashable:
+        boxes = (box for each in self.listings for box in (each.kernel, each.view))
+        return tuple(box.currentIndex() for box in boxes)
+
+    def refresh(self) -> None:
+        for listing in self.listings:
+            question = self._question(listing)
+            listing.show_code(*(self.answer(question) if question else (None, "Nothing has run.")))

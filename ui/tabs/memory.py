@@ -1,0 +1,88 @@
+"""A CUDA pane's memory trace: each access in the source, and the addresses that a warp touches."""
+
+from collections.abc import Hashable
+
+from PySide6.QtGui import QColor
+from PySide6.QtWidgets import QHBoxLayout, QHeaderView, QTreeWidget, QTreeWidgetItem
+
+from kernelscope.charts.warp import WarpChart
+from kernelscope.compute.questions import Question
+from kernelscope.engines.cuda.traces import Access, Trace
+from kernelscope.insight import describing as words
+from kernelscope.insight.inspection import trace_question
+from kernelscope.ui.chart_view import ChartView
+from kernelscope.ui.controller import Controller
+from kernelscope.ui.tabs.base import NO_CUDA_PANE, Tab
+from kernelscope.ui.theme import colours
+from kernelscope.ui.widgets import ClippedLabel, label, row_of, sentence, tip
+
+
+class MemoryTab(Tab):
+    title = "Memory"
+    help = "Sectors, bank conflicts and races of a CUDA kernel, by source line"
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self.subject, self.summary = label(role="heading"), ClippedLabel()
+        self.problems, self.note = ClippedLabel("problem", lines=2), ClippedLabel("muted")
+        self.accesses, self.warp = QTreeWidget(), ChartView("One warp's addresses")
+        self.accesses.setAccessibleName("Accesses")
+        self.accesses.setHeaderLabels(["Line", "Access", "Kind", "For a warp"])
+        self.accesses.setRootIsDecorated(False)
+        self.accesses.header().setStretchLastSection(False)
+        self.accesses.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        self.accesses.header().setSectionResizeMode(1, QHeaderView.ResizeMode.Stretch)
+        self.accesses.currentItemChanged.connect(self._draw)
+        self._listed: tuple[Access, ...] = ()
+        self._chosen: tuple[object, ...] = ()
+        self._notice = ""
+        middle = QHBoxLayout()
+        middle.addWidget(self.accesses, 1)
+        middle.addWidget(self.warp, 1)
+        self.column.addLayout(row_of(self.subject, self.summary))
+        self.column.addWidget(self.problems)
+        self.column.addLayout(middle, 1)
+        self.column.addWidget(self.note)
+
+    def questions(self) -> list[Question]:
+        return [trace_question(case)] if (case := self.controller.cuda_case) else []
+
+    def state(self) -> Hashable:
+        return self.controller.cuda_title, colours()
+
+    def refresh(self) -> None:
+        trace: Trace | None
+        trace, self._notice = next(map(self.answer, self.questions()), (None, NO_CUDA_PANE))
+        self.subject.setText(self.controller.cuda_title)
+        self.summary.show_text(words.trace_text(trace) if trace else "")
+        problems = " ".join(f"⚠ {sentence(each.text)}." for each in trace.problems) if trace else ""
+        self.problems.show_text(problems)
+        self.problems.setVisible(bool(problems))
+        self.note.show_text(f"{words.MODEL} {words.coverage_text(trace) if trace else ''}")
+        # The same line stays chosen as the block changes, so that its picture can be followed.
+        chosen, self._listed = self._chosen, trace.accesses if trace else ()
+        self.accesses.clear()
+        self.accesses.addTopLevelItems([_item(each) for each in self._listed])
+        if self._listed:
+            places = [each[2:7] for each in self._listed]
+            wasteful = next((n for n, a in enumerate(self._listed) if words.is_wasteful(a)), 0)
+            row = places.index(chosen) if chosen in places else wasteful
+            self.accesses.setCurrentIndex(self.accesses.model().index(row, 0))
+        self._draw()
+
+    def _draw(self) -> None:
+        if 0 <= (row := self.accesses.currentIndex().row()) < len(self._listed):
+            self._chosen = self._listed[row][2:7]
+            self.warp.show_chart(WarpChart(self._listed[row]))
+        else:
+            self.warp.show_chart(None, self._notice or "It makes no access to memory.")
+
+
+def _item(access: Access) -> QTreeWidgetItem:
+    cost = "⚠ " * words.is_wasteful(access) + words.cost_text(access)
+    item = QTreeWidgetItem([str(access.line), access.text, f"{access.space} {access.kind}", cost])
+    for column in range(item.columnCount()):
+        item.setToolTip(column, tip(f"{access.text}, in {access.kernel}: {access.place}"))
+    if words.is_wasteful(access):
+        item.setForeground(3, QColor(colours().wrong))
+    return item
