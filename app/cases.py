@@ -60,6 +60,8 @@ class Case:
     knobs: Values
     full: bool = False
     """Run on the whole input, however long that takes."""
+    trial: int = 0
+    """Above 0 in a sweep, whose points are measured afresh, and emulated only briefly."""
 
     @classmethod
     def of(

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,19 +15,21 @@ from numpy.typing import ArrayLike
 from kernelscope.cases import Case, Inputs, resolve_values
 from kernelscope.compute import tasks
 from kernelscope.compute.job import Job
+from kernelscope.compute.questions import Inquiry
 from kernelscope.compute.reference import References
 from kernelscope.compute.server import Answer, Failure, attempt
 from kernelscope.engines import catalogue
 from kernelscope.engines.binding import bind
 from kernelscope.engines.catalogue import Function
-from kernelscope.engines.cuda.cards import named_card
+from kernelscope.engines.cuda.cards import USUAL_CARD, find_card, named_card
 from kernelscope.engines.cuda.occupancy import Occupancy, calculate
 from kernelscope.engines.errors import InputError
 from kernelscope.engines.image import Array, Image
 from kernelscope.engines.settings import Integer
 from kernelscope.files.reading import MAX_PIXELS, read_image
 from kernelscope.files.video import is_video
-from kernelscope.results import Result, result_of
+from kernelscope.insight.evidence import companion, evidence_on, questions_for
+from kernelscope.results import Result, explained
 
 
 def load(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Array:
@@ -87,6 +90,20 @@ def apply(
     return out
 
 
+Work = TypeVar("Work", Job, Inquiry)
+
+
+def _finished(works: list[Work]) -> list[Work]:
+    for work in works:
+        while step := work.next_step():
+            reply = attempt(step.task)
+            if isinstance(reply, Answer):
+                step.receive(reply.value, True)
+            elif isinstance(reply, Failure):
+                work.fail(reply.reason)
+    return works
+
+
 def run(
     filter_name: str,
     /,
@@ -96,31 +113,29 @@ def run(
     full: bool = False,
     **values: object,
 ) -> Result:
-    """Run one case, check it against the reference, and time it.
+    """Run one case, check it against the reference, time it, and say why it runs as it does.
 
     A case that would take long runs on a crop, which the result states, unless `full` is set.
     A kernel's error is a `failed` result. Raises InputError for a bad name, value or array.
     """
+    from kernelscope.engines.cuda.adapter import find_gpu
+
     chosen = catalogue.find_variant(filter_name, engine, variant)
-    job = Job(
-        Case.of(
-            chosen,
-            Inputs.of(catalogue.find_filter(filter_name), _accepted(filter_name, inputs)),
-            values,
-            full,
-        ),
-        References(),
-    )
+    definition = catalogue.find_filter(filter_name)
+    case = Case.of(chosen, Inputs.of(definition, _accepted(filter_name, inputs)), values, full)
+    references, gpu = References(), find_gpu() if engine == "cuda" else ""
+    card = find_card(USUAL_CARD) if isinstance(gpu, str) else gpu.card
     try:
-        while step := job.next_step():
-            reply = attempt(step.task)
-            if isinstance(reply, Answer):
-                step.receive(reply.value, True)
-            elif isinstance(reply, Failure):
-                job.fail(reply.reason)
+        (report,) = (job.report for job in _finished([Job(case, references)]))
+        single = companion(report)
+        others = _finished([Job(single, references)] if single else [])
+        inquiries = _finished([Inquiry(each) for each in questions_for(report, card)])
     finally:
         tasks.forget()
-    result = result_of(job.report)
+    replies = {each.question: each.reply for each in inquiries}
+    result = explained(
+        evidence_on(report, card, replies.get, {j.case: j.report for j in others}.get)
+    )
     # A copy, so that a list of results does not hold a file descriptor each.
     return result if result.output is None else replace(result, output=result.output.copy())
 

@@ -12,6 +12,7 @@ from kernelscope.cases import Case, Inputs
 from kernelscope.compute.questions import Question
 from kernelscope.compute.steps import Rank
 from kernelscope.engines import catalogue
+from kernelscope.engines.benchmark import Benchmark
 from kernelscope.engines.cuda.cards import Card
 from kernelscope.engines.cuda.limits import MAX_SHARED_BYTES
 from kernelscope.engines.cuda.occupancy import calculate
@@ -21,7 +22,7 @@ from kernelscope.files.samples import load_sample
 
 BLOCKS = (32, 33, 96, 224, 256, 640, 1024)
 DYNAMIC_BYTES = (0, 1000, 9000, 33000)
-PEER_REPEATS = 20
+PEER_LOOPS = 10
 
 
 class Agreement(NamedTuple):
@@ -29,13 +30,21 @@ class Agreement(NamedTuple):
     differences: list[str]
 
 
+def _proving_benchmark(definition: Filter) -> Benchmark | None:
+    benchmarks = benchmarks_of(definition)
+    return next((each for each in benchmarks if each.cupy_peer), next(iter(benchmarks), None))
+
+
 def real_cases(definition: Filter) -> list[Case]:
-    """Every CUDA variant, on the input of the filter's first benchmark."""
-    sample, benchmarks = load_sample(definition.sample).pixels, benchmarks_of(definition)
-    arrays = benchmarks[0].inputs(sample) if benchmarks else (sample,)
+    """Every CUDA variant, on a benchmark's input. Only a naive one may run on a crop of it."""
+    sample, benchmark = load_sample(definition.sample).pixels, _proving_benchmark(definition)
+    arrays = benchmark.inputs(sample) if benchmark else (sample,)
     inputs = Inputs.of(definition, definition.accept([Image.from_array(each) for each in arrays]))
-    values = benchmarks[0].parameters if benchmarks else {}
-    return [Case.of(each, inputs, values) for each in catalogue.ladder(definition.name, "cuda")]
+    values, ladder = (
+        benchmark.parameters if benchmark else {},
+        catalogue.ladder(definition.name, "cuda"),
+    )
+    return [Case.of(each, inputs, values, full=each.name == "tuned") for each in ladder]
 
 
 def _agreement(case: Case, card: Card) -> Agreement:
@@ -73,17 +82,20 @@ def agreement_question(case: Case, card: Card) -> Question:
 
 
 def _peer_seconds(case: Case) -> float | None:
-    benchmarks = benchmarks_of(case.filter)
-    peer = benchmarks[0].cupy_peer if benchmarks else None
-    if peer is None or importlib.util.find_spec("cupy") is None:
+    benchmark = _proving_benchmark(case.filter)
+    if not (benchmark and benchmark.cupy_peer and importlib.util.find_spec("cupy")):
         return None
-    import cupy
-    from cupyx.profiler import benchmark
+    from kernelscope.engines.compiling import flagged
+    from kernelscope.engines.cuda.gpu import device_seconds, new_sink
 
-    inputs = case.inputs.arrays
-    arrays = *map(cupy.asarray, inputs), cupy.empty(*case.filter.layout(*inputs))
-    timed = benchmark(peer, (cupy, *arrays), n_repeat=PEER_REPEATS, n_warmup=3)
-    return float(statistics.median(timed.gpu_times[0]))
+    with flagged():
+        import cupy
+
+        inputs = case.inputs.arrays
+        out = cupy.empty(*case.filter.layout(*inputs))
+        (peer := partial(benchmark.cupy_peer, cupy, *map(cupy.asarray, inputs), out))()
+    # Both use the device's default stream, so it is timed just as our kernels are.
+    return statistics.median(device_seconds(peer, PEER_LOOPS, new_sink()) for _ in range(7))
 
 
 def peer_question(case: Case) -> Question:

@@ -1,13 +1,18 @@
 """A case's outcome, as the library returns it and as JSON."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from kernelscope.cases import Case, Values
-from kernelscope.compute.report import NO_DIFFERENCE, Report, speedup
+from kernelscope.compute.report import NO_DIFFERENCE, Report, Speedup
+from kernelscope.engines.binding import Transfers
 from kernelscope.engines.image import Array
 from kernelscope.engines.settings import Setting
+from kernelscope.insight.ceilings import floor_of
+from kernelscope.insight.evidence import Evidence
+from kernelscope.insight.findings import findings
+from kernelscope.measure.timing import Timing
 
 FORMAT = 1
 
@@ -21,31 +26,39 @@ class Result:
     filter: str
     variant: str
     engine: str
-    parameters: dict[str, int | float | str]
-    knobs: dict[str, int | float | str]
+    parameters: dict[str, int | float | str] = field(default_factory=dict)
+    knobs: dict[str, int | float | str] = field(default_factory=dict)
+    shape: list[int] = field(default_factory=list)
+    """The input's: any pages, then rows and columns."""
     status: Status
-    message: str
-    emulated: bool
-    median_ms: float | None
+    message: str = ""
+    emulated: bool = False
+    median_ms: float | None = None
     """Measured on the crop, where there is one. On a GPU, the kernels alone."""
-    interval_ms: list[float] | None
-    samples: int
-    cpu_ms: float | None
-    compile_ms: float
-    transfers_ms: dict[str, float] | None
+    interval_ms: list[float] | None = None
+    samples: int = 0
+    cpu_ms: float | None = None
+    compile_ms: float | None = 0
+    transfers_ms: dict[str, float] | None = None
     """On a GPU: allocate, upload and download."""
-    speedup: float | None
-    end_to_end_speedup: float | None
-    speedup_note: str
-    crop: list[list[int]] | None
+    floor_ms: dict[str, float] | None = None
+    """Without one: the least for transfers and for the kernel, by the card's specifications."""
+    speedup: float | None = None
+    end_to_end_speedup: float | None = None
+    speedup_note: str = ""
+    crop: list[list[int]] | None = None
     """[start, stop] on each axis, where only part of the input was run."""
-    estimated_ms: float | None
+    estimated_ms: float | None = None
     """For the whole input, where only part was run."""
-    checked_share: float | None
-    values: dict[str, int | float]
-    notes: list[str]
+    checked_share: float | None = None
+    card: str | None = None
+    """The GPU that `occupancy` and `floor_ms` are for."""
+    occupancy: float | None = None
+    load_efficiency: float | None = None
+    values: dict[str, int | float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
     findings: list[dict[str, str]] = field(default_factory=list)
-    output: Array | None = field(repr=False)
+    output: Array | None = field(default=None, repr=False)
 
 
 def status_of(report: Report) -> Status:
@@ -68,14 +81,12 @@ def case_fields(case: Case) -> dict[str, Any]:
     }
 
 
-def result_of(report: Report, baseline: Report | None = None) -> Result:
-    case, gain = report.case, speedup(report, baseline)
+def result_of(report: Report) -> Result:
+    case = report.case
     ms = report.timing.scaled(1000) if report.timing and not report.failure else None
-    note = ""
-    if gain and report is not baseline:
-        note = NO_DIFFERENCE if not gain.detectable else "estimated" if gain.estimated else ""
     return Result(
         **case_fields(case),
+        shape=list(case.spatial_shape),
         status=status_of(report),
         message=report.message,
         emulated=report.emulated,
@@ -85,9 +96,6 @@ def result_of(report: Report, baseline: Report | None = None) -> Result:
         cpu_ms=ms.cpu if ms else None,
         compile_ms=1000 * report.compile_seconds,
         transfers_ms=ms.transfers._asdict() if ms and ms.transfers else None,
-        speedup=gain.ratio if gain else None,
-        end_to_end_speedup=gain.end_to_end if gain else None,
-        speedup_note=note,
         crop=[[span.start, span.stop] for span in report.crop] if report.crop else None,
         estimated_ms=ms.median * report.scale if ms and report.crop else None,
         checked_share=report.reference.share if report.reference else None,
@@ -97,7 +105,40 @@ def result_of(report: Report, baseline: Report | None = None) -> Result:
     )
 
 
-def document(results: Sequence[Result], machine: dict[str, Any]) -> dict[str, Any]:
-    names = [each.name for each in fields(Result) if each.name != "output"]
-    rows = [{name: getattr(result, name) for name in names} for result in results]
-    return {"format": FORMAT, "machine": machine, "results": rows}
+def explained(evidence: Evidence) -> Result:
+    report, code, trace = evidence.report, evidence.code, evidence.trace
+    floor = None if report.failure else floor_of(report, evidence.card)
+    return replace(
+        result_of(report),
+        floor_ms={name: 1000 * each for name, each in floor._asdict().items()} if floor else None,
+        card=evidence.card.name if report.case.variant.engine == "cuda" else None,
+        occupancy=code.gpu[0].occupancy.occupancy if code and code.gpu else None,
+        load_efficiency=trace.load_efficiency if trace else None,
+        findings=[each._asdict() for each in findings(evidence)],
+    )
+
+
+def whole_timing(result: Result) -> Timing | None:
+    """In seconds, for the whole input. After a crop it is an estimate."""
+    if not (median := result.median_ms):
+        return None
+    low, high = result.interval_ms or (median, median)
+    moves = result.transfers_ms
+    transfers = Transfers(*(moves.get(name, 0) for name in Transfers._fields)) if moves else None
+    timing = Timing(median, low, high, result.samples, result.cpu_ms, transfers)
+    return timing.scaled((result.estimated_ms or median) / median / 1000)
+
+
+def with_speedup(result: Result, baseline: Result | None) -> Result:
+    """Only between two results that are right and were really timed."""
+    ours, theirs = whole_timing(result), baseline and whole_timing(baseline)
+    if not (baseline and ours and theirs and result.status == baseline.status == "ok"):
+        return result
+    gain = Speedup.of(ours, theirs, bool(result.crop or baseline.crop))
+    note = NO_DIFFERENCE if not gain.detectable else "estimated" * gain.estimated
+    return replace(
+        result,
+        speedup=gain.ratio,
+        end_to_end_speedup=gain.end_to_end,
+        speedup_note="" if result is baseline else note,
+    )

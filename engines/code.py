@@ -16,8 +16,29 @@ class CpuKernel(NamedTuple):
     float64_instructions: int
     vector_bits: int
     """The widest registers that its loops compute in, or 0 where they are scalar."""
-    share: float
-    """Of the variant's time, in one short run."""
+
+
+class Counts(NamedTuple):
+    """What compiled code executed. A vector's lanes count one each."""
+
+    operations: int = 0
+    """Arithmetic on floats and on vectors, loads and stores."""
+    in_vectors: int = 0
+    floats: int = 0
+    float64: int = 0
+
+
+class Tally(NamedTuple):
+    """From one short run of a CPU variant."""
+
+    counts: Counts
+    compiled_share: float
+    """Of its time. What NumPy or a library does is not counted."""
+    unused: tuple[str, ...]
+    """Sums in its source that nothing uses."""
+    least: float | None = None
+    """The operations that the filter needs for the same input."""
+    part: str = ""
 
 
 class Cubin(NamedTuple):
@@ -32,6 +53,8 @@ class Cubin(NamedTuple):
     float64_instructions: int
     global_loads: int
     """These three count SASS where there is any, and otherwise PTX."""
+    local_bytes: int
+    """For each thread: spills, and arrays that could not be kept in registers."""
     ptx: str
     sass: str | None
 
@@ -44,6 +67,8 @@ class GpuKernel(NamedTuple):
     launch: Launch
     """The largest of its launches."""
     launches: int
+    unused: tuple[str, ...] = ()
+    """Sums in its source that nothing uses."""
 
     @property
     def shared_bytes(self) -> int:

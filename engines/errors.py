@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A file, name or value cannot be used. The message is one line that says which, and why."""
 
 
+class BeyondLimit(InputError):
+    """A value that makes sense, but is more than this hardware allows."""
+
+
 class KernelError(RuntimeError):
     """A kernel could not be launched, or did something illegal as it ran."""
 

@@ -89,6 +89,8 @@ class Filter:
     """(output, expected, inputs). Where only tiles are checked, both are a column of pixels."""
     work: Callable[..., Work]
     """(*inputs, **parameters)"""
+    counts_work: bool = True
+    """Otherwise the operations in `work` are only a stand-in that grows with the input."""
     values: Callable[[Array], dict[str, int | float]] | None = None
     """(output): figures that sum it up, such as a count of components."""
     rescales: bool = False

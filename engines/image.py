@@ -88,6 +88,10 @@ class Image:
         pieces = (flat[at : at + _PIECE] for at in range(0, flat.size, _PIECE))
         return flat.size - sum(int(np.count_nonzero(np.isfinite(piece))) for piece in pieces)
 
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.describe()})"
+
     def describe(self) -> str:
         """Such as "512×512 8-bit grey"."""
         rows, cols = self.pixels.shape[self.is_stack :][:2]

@@ -21,6 +21,7 @@ THREADS = Integer(
     default=CORES,
     low=1,
     high=2 * CORES,
+    is_hardware_limit=True,
     stops=range(1, 2 * CORES + 1),
 )
 CHUNK = Integer(

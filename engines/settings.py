@@ -10,7 +10,7 @@ from numbers import Integral
 from typing import Any, Self, TypeAlias
 
 from kernelscope.engines.cuda.limits import block_problem
-from kernelscope.engines.errors import InputError
+from kernelscope.engines.errors import BeyondLimit, InputError
 
 Value: TypeAlias = int | float | tuple[int, int] | None
 """A setting's value. None stands for "auto"."""
@@ -79,13 +79,17 @@ class Integer(Setting):
     low: int
     high: int
     odd: bool = False
+    is_hardware_limit: bool = False
+    """Whether `high` is this machine's."""
 
     def _parse(self, given: object) -> int:
         number = _number(given)
         in_range = self.low <= number <= self.high and number.is_integer()
         if not in_range or (self.odd and number % 2 == 0):
             kind = "an odd" if self.odd else "a whole"
-            raise self._refusal(f"{kind} number from {self.low} to {self.high}", given)
+            refusal = self._refusal(f"{kind} number from {self.low} to {self.high}", given)
+            is_beyond = self.is_hardware_limit and number > self.high and number.is_integer()
+            raise BeyondLimit(str(refusal)) if is_beyond else refusal
         return int(number)
 
 
@@ -148,5 +152,5 @@ class Block(Setting):
             raise self._refusal("a number of threads or a shape such as 16x16", given)
         block = int(match[1]), int(match[2] or 1)
         if problem := block_problem(block):
-            raise InputError(problem)
+            raise (BeyondLimit if min(block) > 0 else InputError)(problem)
         return block

@@ -1,5 +1,6 @@
-"""A kernel's source, with that of the compiled functions that it calls."""
+"""A kernel's source, with the compiled functions that it calls, and what it leaves unused."""
 
+import ast
 import inspect
 import textwrap
 from collections.abc import Iterator
@@ -33,3 +34,34 @@ def whole_source(kernel: Any) -> str:
     for function in functions:
         functions += [each for each in dict.fromkeys(_callees(function)) if each not in functions]
     return "\n\n".join(map(own_source, functions))
+
+
+def _names(node: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
+def unused_results(kernel: Any) -> tuple[str, ...]:
+    """The sums that a kernel's loops build up, and which reach no store, call, test or result."""
+    try:
+        tree = ast.parse(own_source(kernel))
+    except SyntaxError:
+        return ()
+    live: set[str] = set()
+    flows: list[tuple[set[str], set[str]]] = []
+    sums: list[str] = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign | ast.AugAssign):
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            inner = (each for target in targets for each in ast.walk(target))
+            if any(isinstance(each, ast.Subscript | ast.Attribute) for each in inner):
+                live |= _names(node)
+            else:
+                flows.append((set().union(*map(_names, targets)), _names(node.value)))
+                sums += _names(node.target) if isinstance(node, ast.AugAssign) else ()
+        elif isinstance(node, ast.Return | ast.Expr | ast.AnnAssign):
+            live |= _names(node)
+        elif isinstance(node, ast.If | ast.While | ast.For):
+            live |= _names(node.iter if isinstance(node, ast.For) else node.test)
+    for _ in flows:
+        live = live.union(*(read for written, read in flows if written & live))
+    return tuple(dict.fromkeys(name for name in sums if name not in live))

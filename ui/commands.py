@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QSignalBlocker, Signal
 from PySide6.QtGui import (
     QAction,
     QActionGroup,
@@ -11,7 +12,6 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import (
     QComboBox,
-    QMainWindow,
     QMenu,
     QMessageBox,
     QSizePolicy,
@@ -24,14 +24,15 @@ from kernelscope.engines import catalogue
 from kernelscope.engines.tolerance import amount_text
 from kernelscope.files.samples import sample_titles
 from kernelscope.machine import version_of
-from kernelscope.ui.board import Board
-from kernelscope.ui.controller import Controller
-from kernelscope.ui.documents import Documents
+from kernelscope.records.record import SIZE
 from kernelscope.ui.picture_view import ZOOM_STEP
-from kernelscope.ui.tabs.drawer import Drawer
-from kernelscope.ui.widgets import Banner, label
+from kernelscope.ui.widgets import label
+from kernelscope.view.examples import examples
 from kernelscope.view.scenes import Against, Mode, Worst, worst_of
 from kernelscope.view.workspace import MAX_PANES
+
+if TYPE_CHECKING:
+    from kernelscope.ui.window import MainWindow
 
 MODE_HELP = {
     Mode.OUTPUT: "Show each pane's output",
@@ -44,23 +45,17 @@ class Commands(QObject):
     found = Signal(str)
     """A line for the status bar."""
 
-    def __init__(
-        self,
-        window: QMainWindow,
-        controller: Controller,
-        documents: Documents,
-        board: Board,
-        banner: Banner,
-        drawer: Drawer,
-    ) -> None:
+    def __init__(self, window: "MainWindow") -> None:
         super().__init__(window)
-        self._window, self._controller, self._documents = window, controller, documents
-        self._board, self._banner, self._drawer = board, banner, drawer
+        self._window, controller = window, window.controller
+        self._controller, self._documents, self._board = controller, window.documents, window.board
+        self._banner, self._drawer = window.banner, window.drawer
         self._actions: dict[str, QAction] = {}
         self.filter_box, self.against_box = QComboBox(), QComboBox()
-        self._build_toolbar(self._build_menus())
+        self._build_toolbar(*self._build_menus())
         controller.setup_changed.connect(self._enable)
         controller.reports_changed.connect(self._enable)
+        window.sweeps.changed.connect(self._enable)
         self._enable()
 
     def __getitem__(self, name: str) -> QAction:
@@ -77,8 +72,8 @@ class Commands(QObject):
         self._actions[name] = action
         return action
 
-    def _build_menus(self) -> QMenu:
-        """Returns the samples' menu, which the toolbar shows too."""
+    def _build_menus(self) -> tuple[QMenu, QMenu]:
+        """Returns the menus that the toolbar shows too."""
         controller, documents, add, bar = (
             self._controller,
             self._documents,
@@ -86,7 +81,7 @@ class Commands(QObject):
             self._window.menuBar(),
         )
         files = bar.addMenu("&File")
-        add(files, "&Open…", "Ctrl+O", documents.ask_to_open, "Open an image")
+        add(files, "&Open…", "Ctrl+O", documents.ask_to_open, "Open an image, or saved results")
         self.recent_menu = files.addMenu("Open &recent")
         self.recent_menu.aboutToShow.connect(partial(documents.fill_recent, self.recent_menu))
         samples = files.addMenu("Sa&mples")
@@ -101,6 +96,15 @@ class Commands(QObject):
             documents.ask_to_save,
             "Save the selected pane's output",
         )
+        sharing, sweeps = self._window.sharing, self._window.sweeps
+        add(files, "Save res&ults…", "Ctrl+Shift+S", partial(sharing.ask_to_export, ".json"))
+        add(
+            files, "&Export report, plot or CSV…", "Ctrl+E", partial(sharing.ask_to_export, ".html")
+        )
+        add(files, "&Copy as Markdown", "Ctrl+Shift+C", sharing.copy_markdown)
+        files.addSeparator()
+        add(files, "&Lay results over the sweep…", "", sharing.ask_for_baseline)
+        add(files, "Remove t&hose results", "", sweeps.drop_baseline)
         files.addSeparator()
         add(files, "&Quit", "Ctrl+Q", self._window.close)
 
@@ -162,15 +166,18 @@ class Commands(QObject):
         run = bar.addMenu("&Run")
         add(run, "&Run again", "F5", controller.run_again, "Run and time every pane afresh")
         add(run, "&Cancel", "Esc", controller.cancel, "Stop all work")
+        run.addSeparator()
+        add(run, "Sweep the input's &size", "", partial(self._window.sweep_tab.sweep, SIZE))
+        add(run, "&Find best knobs", "Ctrl+K", sweeps.find_best)
+        worked = bar.addMenu("&Examples")
+        for example in examples().values():
+            add(worked, example.title, "", partial(sweeps.open_example, example))
         add(bar.addMenu("&Help"), "&About Kernelscope", "", self._about)
-        return samples
+        return samples, worked
 
-    def _build_toolbar(self, samples: QMenu) -> None:
-        for name, definition in catalogue.filters().items():
-            self.filter_box.addItem(definition.title, name)
-        self.filter_box.setCurrentIndex(
-            self.filter_box.findData(self._controller.workspace.filter_name)
-        )
+    def _build_toolbar(self, samples: QMenu, worked: QMenu) -> None:
+        self._show_filter()
+        self._controller.setup_changed.connect(self._show_filter)
         self.filter_box.currentIndexChanged.connect(
             lambda: self._controller.set_filter(self.filter_box.currentData())
         )
@@ -180,16 +187,21 @@ class Commands(QObject):
             lambda index: self._board.set_against(list(Against)[index])
         )
         self.against_box.setToolTip("What Difference, Wipe and Worst pixel compare with")
-        chooser = QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
-        chooser.setText("Samples ▾")
-        chooser.setMenu(samples)
+        choosers = [
+            QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup) for _ in "12"
+        ]
+        for chooser, menu, text in zip(
+            choosers, (samples, worked), ("Samples", "Examples"), strict=True
+        ):
+            chooser.setText(f"{text} ▾")
+            chooser.setMenu(menu)
         gap = QWidget()
         gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         toolbar = QToolBar("Tools", movable=False)
         toolbar.toggleViewAction().setVisible(False)
         self._window.addToolBar(toolbar)
         for part in (
-            *("Open", chooser, None, label("Filter ", "muted"), self.filter_box, None),
+            *("Open", *choosers, None, label("Filter ", "muted"), self.filter_box, None),
             *("Output", "Difference", "Wipe", self.against_box, "Worst pixel", None, "Fit", gap),
             *("Add pane", "Save output", None, "Run again", "Cancel"),
         ):
@@ -199,6 +211,13 @@ class Commands(QObject):
                 toolbar.addAction(self._actions[part])
             else:
                 toolbar.addWidget(part)
+
+    def _show_filter(self) -> None:
+        with QSignalBlocker(box := self.filter_box):
+            for name, definition in catalogue.filters().items():
+                if box.findData(name) < 0:
+                    box.addItem(definition.title, name)
+            box.setCurrentIndex(box.findData(self._controller.workspace.filter_name))
 
     def _enable(self) -> None:
         setup = self._controller.setup
@@ -211,6 +230,7 @@ class Commands(QObject):
             "Use as baseline": setup.selected is not setup.baseline,
             "Add pane": len(setup.panes) < MAX_PANES,
             "Remove pane": len(setup.panes) > 1,
+            "Remove those results": self._window.sweeps.baseline is not None,
             "Cancel": self._controller.is_busy,
         }.items():
             self._actions[name].setEnabled(enabled)

@@ -12,10 +12,14 @@ from kernelscope.compute.report import Report
 from kernelscope.compute.server import Ready
 from kernelscope.compute.session import Session
 from kernelscope.engines.cuda.cards import USUAL_CARD, Card, cards
-from kernelscope.engines.settings import Setting, Value
+from kernelscope.engines.settings import Real, Setting, Value
 from kernelscope.engines.variant import Variant
 from kernelscope.files.opening import Opened, open_files
 from kernelscope.files.samples import load_sample
+from kernelscope.insight.evidence import Evidence, evidence_on
+from kernelscope.records.record import Record, is_record
+from kernelscope.results import Result
+from kernelscope.sweeps.sweep import Sweep
 from kernelscope.ui.worker import Errands, Worker
 from kernelscope.view.source import Source
 from kernelscope.view.workspace import Pane, Setup, Workspace, values_of
@@ -34,6 +38,10 @@ class Controller(QObject):
     setup_changed = Signal()
     """The filter, the panes, their variants, the baseline or the selection."""
     reports_changed = Signal()
+    swept = Signal(object, object, bool)
+    """As the worker's."""
+    results_dropped = Signal(object)
+    """The path of a file that was opened, and holds results and not an image."""
     problem = Signal(str)
 
     def __init__(self, session: Session, workspace: Workspace, max_pixels: int) -> None:
@@ -46,7 +54,10 @@ class Controller(QObject):
         self._opening: tuple[Callable[[], Opened], bool, Sequence[Path]] | None = None
         self._cases: dict[Pane, Case] = {}
         self._reports: dict[Case, Report] = {}
-        self._wanted: dict[object, Sequence[Question]] = {}
+        self.measurement = 0
+        """How often the ceilings have been measured again."""
+        self._sweep: Sweep | None = None
+        self._wanted: dict[object, tuple[list[Question], list[Case]]] = {}
         self._replies: dict[Question, Reply | None] = {}
         self._submitted: dict[Pane, Case] = {}
         self._since_submitted = QElapsedTimer()
@@ -56,6 +67,7 @@ class Controller(QObject):
         self._worker = Worker(session)
         self._worker.ready.connect(self._take_catalogue)
         self._worker.reported.connect(self._take_reports)
+        self._worker.swept.connect(self._take_sweep)
         self._worker.broke.connect(self._worker_broke)
         self._worker.start()
 
@@ -75,15 +87,42 @@ class Controller(QObject):
 
     @property
     def is_busy(self) -> bool:
-        reports = map(self.report, self._cases)
-        unfinished = any(report and report.activity for report in reports)
-        return not self._cancelled and (unfinished or None in map(self.reply, self._questions))
+        reports = map(self.report_on, self._all_cases)
+        unfinished = any(report is None or report.activity for report in reports)
+        unanswered = None in map(self.reply, self._questions)
+        return self.is_sweeping or (not self._cancelled and (unfinished or unanswered))
+
+    @property
+    def is_sweeping(self) -> bool:
+        return self._sweep is not None
+
+    def start_sweep(self, sweep: Sweep | None) -> None:
+        self._sweep = sweep
+        self._worker.sweep(sweep)
+        self.reports_changed.emit()
+
+    def _take_sweep(self, sweep: Sweep, record: Record, is_finished: bool) -> None:
+        if is_finished and sweep is self._sweep:
+            self.start_sweep(None)
+        self.swept.emit(sweep, record, is_finished)
+
+    @property
+    def parameters(self) -> list[Setting]:
+        """The filter's, with sliders that suit the input's levels."""
+        levels = self.source.levels if self.source else (0, 255)
+        return [
+            each.spanning(*levels) if isinstance(each, Real) and each.in_levels else each
+            for each in self.workspace.filter.parameters
+        ]
+
+    @property
+    def variants(self) -> list[Variant]:
+        return self.ready.variants if self.ready else []
 
     def ladder(self, engine: str) -> list[Variant]:
-        known = self.ready.variants if self.ready else []
         return [
             each
-            for each in known
+            for each in self.variants
             if (each.filter, each.engine) == (self.workspace.filter_name, engine)
         ]
 
@@ -129,17 +168,34 @@ class Controller(QObject):
 
     @property
     def _questions(self) -> list[Question]:
-        return [question for questions in self._wanted.values() for question in questions]
+        return [question for questions, _ in self._wanted.values() for question in questions]
 
-    def want(self, asker: object, questions: Sequence[Question]) -> None:
+    @property
+    def _all_cases(self) -> list[Case]:
+        return [*self._cases.values(), *(c for _, cases in self._wanted.values() for c in cases)]
+
+    def want(
+        self, asker: object, questions: Sequence[Question], cases: Sequence[Case] = ()
+    ) -> None:
         """In place of what that panel asked before. `reports_changed` tells of the replies."""
-        if list(self._wanted.get(asker, ())) != list(questions):
-            self._wanted[asker] = questions
+        if self._wanted.get(asker, ([], [])) != (wanted := (list(questions), list(cases))):
+            self._wanted[asker] = wanted
             if not self._cancelled:
                 self._schedule()
 
     def reply(self, question: Question) -> Reply | None:
         return self._replies.get(question)
+
+    def report_on(self, case: Case) -> Report | None:
+        return self._reports.get(case)
+
+    def evidence(self, report: Report) -> Evidence:
+        """As much as has been gathered."""
+        return evidence_on(report, self.card, self.reply, self.report_on, self.measurement)
+
+    def measure_again(self) -> None:
+        self.measurement += 1
+        self._request()
 
     def report(self, pane: Pane) -> Report | None:
         """Always of the pane's present case, so a late reply can never show."""
@@ -162,7 +218,12 @@ class Controller(QObject):
         return self._cancelled
 
     def open_files(self, paths: Sequence[Path]) -> None:
-        self.open(lambda: open_files(paths, self.max_pixels), paths=paths)
+        for path in (records := [each for each in paths if is_record(each)])[:1]:
+            self.results_dropped.emit(path)
+        if images := [each for each in paths if each not in records]:
+            self.open(lambda: open_files(images, self.max_pixels), paths=images)
+        elif self.source is None and not self.is_opening:
+            self._reopen()
 
     def open_frame(self, frame: int) -> None:
         if self.source and (clip := self.source.opened.clip):
@@ -191,13 +252,35 @@ class Controller(QObject):
         self.reports_changed.emit()
 
     def set_filter(self, name: str) -> None:
-        self.workspace.filter_name = name
+        self.workspace.filter_name, self._cases = name, {}
         self._settle_panes()
         if self._opening and not self._opening[1]:
             self.open(*self._opening)
         else:
             self._reopen()
         self._changed()
+
+    def set_up(self, filter_name: str, setup: Setup, read: Callable[[], Opened]) -> None:
+        """Another filter, panes and sample, all at once."""
+        self.workspace.filter_name, self.workspace.setups[filter_name] = filter_name, setup
+        self.source = None
+        self.open(read, is_sample=True)
+        self._request()
+        self._settle_panes()
+
+    def adopt(self, result: Result) -> bool:
+        """Give a pane the result's variant and values, if that variant is here."""
+        named = result.filter, result.engine, result.variant
+        if all((each.filter, each.engine, each.name) != named for each in self.variants):
+            return False
+        if result.filter != self.workspace.filter_name:
+            self.set_filter(result.filter)
+        setup = self.setup
+        alike = [p for p in (setup.selected, *setup.panes) if (p.engine, p.variant) == named[1:]]
+        pane = next(iter(alike), setup.selected)
+        setup.parameters, pane.knobs = dict(result.parameters), dict(result.knobs)
+        self.set_variant(pane, result.engine, result.variant)
+        return True
 
     def _reopen(self) -> None:
         """The user's image for the present filter, or else the filter's own sample."""
@@ -251,7 +334,7 @@ class Controller(QObject):
         self._debounce.stop()
         self._cancelled = True
         self._worker.submit([])
-        self.reports_changed.emit()
+        self.start_sweep(None)
 
     def run_again(self) -> None:
         self.cancel()
@@ -297,7 +380,7 @@ class Controller(QObject):
     def _submit(self) -> None:
         self._submitted = self._cases
         self._since_submitted.start()
-        self._worker.submit(list(self._cases.values()), self._questions)
+        self._worker.submit(self._all_cases, self._questions)
 
     def _take_catalogue(self, ready: Ready) -> None:
         self.ready = ready
@@ -313,7 +396,7 @@ class Controller(QObject):
             self.reports_changed.emit()
 
     def _worker_broke(self, reason: str) -> None:
-        self._cancelled = True
+        self._cancelled, self._sweep = True, None
         self.reports_changed.emit()
         self.problem.emit(reason)
 

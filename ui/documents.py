@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PySide6.QtCore import QMimeData, QObject, QUrl, Signal
 from PySide6.QtGui import QImage
-from PySide6.QtWidgets import QApplication, QFileDialog, QMenu, QWidget
+from PySide6.QtWidgets import QApplication, QMenu, QWidget
 
 from kernelscope.engines.image import Image
 from kernelscope.files import video
@@ -16,6 +16,7 @@ from kernelscope.files.reading import EXTENSIONS, decode_image
 from kernelscope.files.writing import formats_for, write_image
 from kernelscope.measure.cropping import size_text
 from kernelscope.ui.controller import Controller
+from kernelscope.ui.dialogs import ask_for_file, ask_where_to_save
 
 PASTED = "Pasted image"
 _FORMAT_NAMES = {".png": "PNG", ".tif": "TIFF", ".npy": "NumPy array, exact", ".jpg": "JPEG, lossy"}
@@ -38,21 +39,13 @@ class Documents(QObject):
         super().__init__(window)
         self._window, self._controller = window, controller
 
-    def _folder(self) -> Path:
-        recent = self._controller.workspace.recent
-        return Path(recent[0]).parent if recent else Path.cwd()
-
     def ask_to_open(self) -> None:
-        patterns = " ".join(f"*.{each} *.{each.upper()}" for each in EXTENSIONS + video.EXTENSIONS)
-        dialog = QFileDialog(self._window, "Open an image", str(self._folder()))
-        dialog.setNameFilters([f"Images and videos ({patterns})", "All files (*)"])
-        dialog.setOption(QFileDialog.Option.HideNameFilterDetails)
-        dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
-        dialog.filesSelected.connect(
-            lambda names: self._controller.open_files([Path(n) for n in names])
+        extensions = *EXTENSIONS, *video.EXTENSIONS, "json"
+        patterns = " ".join(f"*.{each} *.{each.upper()}" for each in extensions)
+        controller, kinds = self._controller, f"Images, videos and results ({patterns})"
+        ask_for_file(
+            self._window, "Open", controller.workspace.folder, kinds, controller.open_files
         )
-        dialog.finished.connect(dialog.deleteLater)
-        dialog.open()
 
     def fill_recent(self, menu: QMenu) -> None:
         menu.clear()
@@ -100,26 +93,17 @@ class Documents(QObject):
             if report.crop
             else ""
         )
-        extensions = {
-            f"{_FORMAT_NAMES[each]} (*{each})": each
-            for each in formats_for(output.dtype, is_stack)
-            if each in _FORMAT_NAMES
-        }
+        able = formats_for(output.dtype, is_stack)
+        formats = {each: _FORMAT_NAMES[each] for each in able if each in _FORMAT_NAMES}
         stem = f"{Path(source.image.name).stem}-{variant.filter}-{variant.name}"
         stem += "-crop" if part else ""
-        dialog = QFileDialog(self._window, "Save the output", str(self._folder()))
-        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        dialog.setNameFilters(list(extensions))
-        dialog.setDefaultSuffix(first := next(iter(extensions.values())))
-        dialog.selectFile(stem + first)
-        dialog.filterSelected.connect(lambda name: dialog.setDefaultSuffix(extensions[name]))
 
-        def save(name: str) -> None:
-            work = partial(write_image, Path(name), output, is_stack)
+        def save(path: Path) -> None:
+            work = partial(write_image, path, output, is_stack)
             controller.errands.run(
-                ("saving", name), work, lambda _: self.told.emit(f"Saved {name}{part}")
+                ("saving", path), work, lambda _: self.told.emit(f"Saved {path}{part}")
             )
 
-        dialog.fileSelected.connect(save)
-        dialog.finished.connect(dialog.deleteLater)
-        dialog.open()
+        ask_where_to_save(
+            self._window, "Save the output", controller.workspace.folder / stem, formats, save
+        )

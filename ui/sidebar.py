@@ -21,7 +21,7 @@ from kernelscope.engines.knobs import BLOCK
 from kernelscope.engines.settings import Integer, Real, Setting, Switch, Value
 from kernelscope.ui.card_box import OccupancyGauge
 from kernelscope.ui.controller import Controller
-from kernelscope.ui.widgets import label, sentence, tip
+from kernelscope.ui.widgets import button, label, row_of, sentence, tip
 from kernelscope.view.workspace import values_of
 
 
@@ -34,7 +34,7 @@ class SettingControl(QWidget):
 
     changed = Signal(object)
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Setting, sweep: Callable[[str], None] | None) -> None:
         super().__init__()
         self.setting, self._value = setting, setting.default
         self.slider = QSlider(Qt.Orientation.Horizontal)
@@ -53,7 +53,11 @@ class SettingControl(QWidget):
         grid.setVerticalSpacing(1)
         grid.addWidget(label(setting.name), 0, 0)
         grid.addWidget(self.field, 0, 1)
-        grid.addWidget(self.slider, 1, 0, 1, 2)
+        grid.addLayout(line := row_of(self.slider), 1, 0, 1, 2)
+        if sweep:
+            about = f"Check and time every pane over the values of {setting.name}"
+            self.sweep = button("sweep", about, partial(sweep, setting.name), "link")
+            line.addWidget(self.sweep)
         grid.addWidget(self.problem, 2, 0, 1, 2)
         self.slider.valueChanged.connect(self._slid)
         self.field.editingFinished.connect(self._typed)
@@ -107,11 +111,13 @@ class SwitchControl(QCheckBox):
 
 
 class Section(QWidget):
-    def __init__(self, apply: Callable[[Setting, Value], None]) -> None:
+    def __init__(
+        self, apply: Callable[[Setting, Value], None], sweep: Callable[[str], None] | None = None
+    ) -> None:
         super().__init__()
         self.title, self.about = label(role="heading", wrap=True), label(role="muted", wrap=True)
         self.controls: dict[str, SettingControl | SwitchControl] = {}
-        self._apply = apply
+        self._apply, self._sweep = apply, sweep
         self._column = QVBoxLayout(self)
         self._column.setContentsMargins(0, 0, 0, 0)
         self._column.setSpacing(4)
@@ -134,9 +140,9 @@ class Section(QWidget):
                 control.hide()
                 control.deleteLater()
             self.controls = {
-                setting.name: (SwitchControl if isinstance(setting, Switch) else SettingControl)(
-                    setting
-                )
+                setting.name: SwitchControl(setting)
+                if isinstance(setting, Switch)
+                else SettingControl(setting, self._sweep)
                 for setting in settings
             }
             for control in self.controls.values():
@@ -147,13 +153,15 @@ class Section(QWidget):
 
 
 class Sidebar(QFrame):
+    sweep_asked = Signal(str)
+
     def __init__(self, controller: Controller) -> None:
         super().__init__()
         self._controller = controller
         self.setProperty("role", "card")
         self.parameters, self.knobs = (
-            Section(controller.set_parameter),
-            Section(controller.set_knob),
+            Section(controller.set_parameter, self.sweep_asked.emit),
+            Section(controller.set_knob, self.sweep_asked.emit),
         )
         self.gauge = OccupancyGauge(controller)
         contents = QWidget()
@@ -181,13 +189,8 @@ class Sidebar(QFrame):
     def _show_setup(self) -> None:
         controller = self._controller
         definition, setup = controller.workspace.filter, controller.setup
-        levels = controller.source.levels if controller.source else (0, 255)
-        parameters = [
-            each.spanning(*levels) if isinstance(each, Real) and each.in_levels else each
-            for each in definition.parameters
-        ]
         self.parameters.show_settings(
-            definition.title, definition.summary, parameters, setup.parameters
+            definition.title, definition.summary, controller.parameters, setup.parameters
         )
         clip = controller.source.opened.clip if controller.source else None
         self.video.setVisible(clip is not None)

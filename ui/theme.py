@@ -22,6 +22,9 @@ QToolButton::menu-indicator {{ image: none; }}
 QToolButton[role="overlay"] {{
     background: {card}; color: {accent}; border-color: {border}; padding: 2px 6px;
 }}
+QToolButton[role="outlined"] {{ background: {control}; border-color: {border}; padding: 2px 6px; }}
+QToolButton[role="link"] {{ color: {accent}; padding: 0; }}
+QToolButton[role="outlined"]:focus, QToolButton[role="outlined"]:hover {{ border-color: {accent}; }}
 QFrame[role="card"] {{ background: {card}; border: 1px solid {border}; border-radius: 7px; }}
 QFrame[role="card"][selected="true"] {{ border-color: {accent}; }}
 QFrame[role="banner"] {{ background: {card}; border: 1px solid {accent}; border-radius: 7px; }}

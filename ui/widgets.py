@@ -1,7 +1,7 @@
 """Small widgets that several panels use."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QPainter, QPaintEvent, QTextLayout, QTextOption
@@ -129,6 +129,15 @@ class Choices(QComboBox):
             self.addItems(names)
             self.setCurrentText(chosen)
         self.setEnabled(bool(names))
+
+
+def button(text: str, about: str, act: Callable[[], object], role: str = "outlined") -> QToolButton:
+    made = QToolButton()
+    made.setText(text)
+    made.setToolTip(tip(about))
+    made.setProperty("role", role)
+    made.clicked.connect(lambda: act())
+    return made
 
 
 def row_of(*parts: QWidget | None) -> QHBoxLayout:

@@ -25,17 +25,22 @@ from kernelscope.ui.board import GAP, Board
 from kernelscope.ui.commands import Commands
 from kernelscope.ui.controller import Controller
 from kernelscope.ui.documents import Documents
+from kernelscope.ui.sharing import Sharing
 from kernelscope.ui.sidebar import Sidebar
+from kernelscope.ui.sweeping import Sweeps
 from kernelscope.ui.tabs.code import CodeTab
 from kernelscope.ui.tabs.drawer import Drawer
 from kernelscope.ui.tabs.memory import MemoryTab
 from kernelscope.ui.tabs.occupancy import OccupancyTab
+from kernelscope.ui.tabs.roofline import RooflineTab
+from kernelscope.ui.tabs.sweep import SweepTab
 from kernelscope.ui.tabs.timings import TimingsTab
+from kernelscope.ui.tabs.why import WhyTab
 from kernelscope.ui.widgets import Banner, label
 from kernelscope.view.workspace import load_workspace, save_workspace
 
 FIRST_SIZE, FRAME_SIZE = QSize(1440, 720), QSize(10, 40)
-TABS = TimingsTab, OccupancyTab, MemoryTab, CodeTab
+TABS = OccupancyTab, MemoryTab, RooflineTab, CodeTab, WhyTab
 HINT = "Scroll to zoom, drag to pan, double-click to fit. Click a pane to set its knobs."
 
 
@@ -52,15 +57,20 @@ class MainWindow(QMainWindow):
         self.banner = Banner()
         self.board = Board(controller)
         self._rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=GAP)
-        self.drawer = Drawer([tab(controller) for tab in TABS], self._rows)
+        self.sweeps = Sweeps(controller)
+        self.sweep_tab = SweepTab(controller, self.sweeps)
+        tabs = TimingsTab(controller), self.sweep_tab, *(tab(controller) for tab in TABS)
+        self.drawer = Drawer(tabs, self._rows)
+        self.sharing = Sharing(self, controller, self.sweeps, self.drawer)
         self.position, self._machine = label(HINT), label()
         self._lay_out()
-        self.commands = Commands(
-            self, controller, self.documents, self.board, self.banner, self.drawer
-        )
+        self.commands = Commands(self)
 
         controller.problem.connect(partial(self.banner.tell, problem=True))
-        self.documents.told.connect(self.banner.tell)
+        for teller in self.documents, self.sharing, self.sweeps:
+            teller.told.connect(self.banner.tell)
+        self.sidebar.sweep_asked.connect(self.sweep_tab.sweep)
+        self.sweeps.begun.connect(self._show_sweep)
         controller.source_changed.connect(self._show_source)
         controller.setup_changed.connect(self._show_setup)
         self.commands.found.connect(self.position.setText)
@@ -106,6 +116,10 @@ class MainWindow(QMainWindow):
         ):
             if name in saved:
                 restore(QByteArray.fromHex(saved[name].encode()))
+
+    def _show_sweep(self, tab: str, metric: str) -> None:
+        self.drawer.show_tab(tab)
+        self.sweep_tab.show_metric(metric)
 
     def _show_source(self) -> None:
         if source := self.controller.source:

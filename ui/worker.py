@@ -14,6 +14,7 @@ from kernelscope.cases import Case
 from kernelscope.compute.questions import Question
 from kernelscope.compute.session import Session
 from kernelscope.engines.errors import InputError
+from kernelscope.sweeps.sweep import Sweep
 
 ERRAND_THREADS = 2
 REFRESH_SECONDS = 0.15
@@ -26,6 +27,8 @@ class Worker(QThread):
     ready = Signal(object)
     reported = Signal(object, object)
     """The latest request's reports by case, and its replies by question."""
+    swept = Signal(object, object, bool)
+    """A sweep, its record so far, and whether it is finished."""
     broke = Signal(str)
 
     def __init__(self, session: Session) -> None:
@@ -34,6 +37,9 @@ class Worker(QThread):
         self._lock = threading.Lock()
         self._request: tuple[Sequence[Case], Sequence[Question]] | None = None
         self._forget = False
+        self._sweep: Sweep | None = None
+        self._wanted_sweep: Sweep | None = None
+        self._cases: Sequence[Case] = ()
         self._stopping = False
         self._milestones: object = None
         self._published = 0.0
@@ -42,6 +48,11 @@ class Worker(QThread):
         with self._lock:
             self._request = cases, questions
             self._forget |= not (cases or questions)
+        self._session.wake()
+
+    def sweep(self, sweep: Sweep | None) -> None:
+        """In place of any that is under way. From now on, only this thread uses it."""
+        self._wanted_sweep = sweep
         self._session.wake()
 
     def stop(self) -> None:
@@ -55,6 +66,7 @@ class Worker(QThread):
                 self._turn()
             except Exception as error:  # If this thread ended, the panes would freeze unexplained.
                 self._session.halt()
+                self._sweep = self._wanted_sweep = None
                 self.broke.emit(f"the work could not go on: {error}. Press F5 to try again.")
 
     def _turn(self) -> None:
@@ -65,17 +77,29 @@ class Worker(QThread):
             self._session.submit([])
             self._session.ask([])
         if request is not None:
-            self._session.submit(request[0])
+            is_new, self._cases = request[0] != self._cases, request[0]
+            self._session.submit(request[0], retry=is_new)
             self._session.ask(request[1])
             self._milestones = None
+        self._go_on_sweeping()
         self._publish()
         had_catalogue = self._session.ready is not None
         self._session.advance()
         if self._session.ready and not had_catalogue:
             self.ready.emit(self._session.ready)
 
+    def _go_on_sweeping(self) -> None:
+        if self._sweep is not (wanted := self._wanted_sweep):
+            if (old := self._sweep) and not old.is_finished:
+                old.stop(self._session)
+                self.swept.emit(old, old.record(), True)
+            self._sweep = wanted
+        if (sweep := self._sweep) and sweep.advance(self._session):
+            self.swept.emit(sweep, sweep.record(), sweep.is_finished)
+
     def _publish(self) -> None:
         reports, replies = self._session.reports(), self._session.replies()
+        reports = {case: each for case, each in reports.items() if not case.trial}
         milestones = (
             [(r.has_picture, r.verdict, r.activity, r.timing is None) for r in reports.values()],
             [reply is None for reply in replies.values()],

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 def plain_number(value: float) -> str:
     for size, suffix in (1e9, " G"), (1e6, " M"), (1e3, " k"):
-        if abs(value) >= max(size, 1e4):
-            return f"{value / size:.3g}{suffix}"
+        if abs(value) >= size:
+            return f"{value / size:.4g}{suffix}"
     return f"{value:.4g}"
 
 

@@ -1,7 +1,7 @@
 """What the commands that work on cases share: their inputs, and waiting for the answers."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
@@ -18,6 +18,8 @@ from kernelscope.engines.filter import Filter
 from kernelscope.engines.image import Image
 from kernelscope.files.opening import open_files
 from kernelscope.files.samples import load_sample
+from kernelscope.insight.evidence import Evidence, companion, evidence_on, questions_for
+from kernelscope.records.exporting import check_export
 
 REDRAW_SECONDS = 0.25
 
@@ -51,12 +53,24 @@ class Asked:
     def session(self) -> Session:
         return Session(timeout=self.timeout)
 
-    def images(self) -> Sequence[Image]:
-        """As the filter takes them."""
+    def check_exports(self, paths: Sequence[Path]) -> None:
+        for path in paths:
+            check_export(path)
+            self.check_not_input(path)
+
+    def check_not_input(self, path: Path) -> None:
+        if path.exists() and any(each.exists() and path.samefile(each) for each in self.files):
+            raise InputError(f"{path} is the input: choose another name for the output")
+
+    def opened(self) -> Sequence[Image]:
         if self.sample and self.files:
             raise InputError("give files or --sample, not both")
         images = open_files(self.files, self.max_pixels, self.frame).images_for(self.filter)
-        return self.filter.accept(images or [load_sample(self.sample or self.filter.sample)])
+        return images or [load_sample(self.sample or self.filter.sample)]
+
+    def images(self) -> Sequence[Image]:
+        """As the filter takes them."""
+        return self.filter.accept(self.opened())
 
     def case(self, engine: str, variant: str, inputs: Inputs) -> Case:
         chosen = catalogue.find_variant(self.filter_name, engine, variant)
@@ -79,11 +93,12 @@ def _doing(session: Session) -> str:
     return next((asked.activity for asked in open_questions), "Starting")
 
 
-def _work(session: Session) -> None:
+def _work(session: Session, follow_up: Callable[[], None] = lambda: None) -> None:
     with progress_bar() as bar:
         line, drawn = bar.add_task(""), 0.0
         while session.is_busy:
             session.advance()
+            follow_up()
             if time.monotonic() - drawn > REDRAW_SECONDS:
                 done = [not each.activity for each in session.reports().values()]
                 done += [each is not None for each in session.replies().values()]
@@ -99,6 +114,23 @@ def finish(session: Session, cases: Sequence[Case]) -> list[Report]:
     _work(session)
     reports = session.reports()
     return [reports[case] for case in cases]
+
+
+def investigate(session: Session, cases: Sequence[Case], card: Card) -> list[Evidence]:
+    """`finish`, with the further work that findings rest on."""
+    companions: dict[Case, None] = {}
+
+    def follow_up() -> None:
+        reports = [*map(session.reports().__getitem__, cases)]
+        if new := [each for each in map(companion, reports) if each and each not in companions]:
+            companions.update(dict.fromkeys(new))
+            session.submit([*cases, *companions], retry=False)
+        session.ask([question for each in reports for question in questions_for(each, card)])
+
+    session.submit(cases)
+    _work(session, follow_up)
+    reports = session.reports()
+    return [evidence_on(reports[case], card, session.replies().get, reports.get) for case in cases]
 
 
 def answered(session: Session, questions: Sequence[Question]) -> dict[Question, Reply]:

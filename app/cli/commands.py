@@ -35,7 +35,7 @@ class _WindowByDefault(click.Group):
 def cli() -> None:
     """Is a parallel image filter right, is it faster, and why?
 
-    Without a command, this opens the window on FILE, or on a sample.
+    Without a command, this opens the window on images or saved results, or on a sample.
     """
 
 
@@ -92,22 +92,29 @@ def run(**arguments: Any) -> int:
 
 
 @cli.command(params=list(options.setting_flags()))
-@click.option(
-    "--engine", "-e", "engines", multiple=True, metavar="LIST", help="Only these engines."
-)
-@click.option("--variant", "variants", multiple=True, metavar="LIST", help="Only these variants.")
-@click.option(
-    "--baseline",
-    metavar="ENGINE:VARIANT",
-    help="What speed-ups are over.  [default: the first right result]",
-)
-@click.option("--strict", is_flag=True, help="Exit with 1 if any result is wrong or failed.")
+@options.several_cases
 @options.case_options
 def compare(**arguments: Any) -> int:
     """Run a filter's ladder on every engine. Without FILE, a sample is used."""
     from kernelscope.cli.running import compare_ladder
 
     return compare_ladder(**arguments)
+
+
+@cli.command(params=list(options.setting_flags()))
+@options.several_cases
+@click.option("--size", metavar="VALUE", help="The input's side, or columns x rows.")
+@click.option("--find-best", is_flag=True, help="Search the knobs, or those given as lists.")
+@options.case_options
+def sweep(**arguments: Any) -> int:
+    """Check and time a case over one or two flags' values. The default is multicore tuned.
+
+    A parameter, a knob or --size takes a list or a range: 1,2,4 or 3..21 or 0.1:0.5:0.1 or
+    64:1024:x2 or all. An interrupted sweep keeps its points.
+    """
+    from kernelscope.cli.sweeping import sweep_cases
+
+    return sweep_cases(**arguments)
 
 
 @cli.command()
@@ -153,9 +160,10 @@ def bench(filter_names: tuple[str, ...], as_json: bool) -> None:
 @click.option(
     "--gpu", is_flag=True, help="Also prove the CUDA engine on the GPU, in a few minutes."
 )
+@click.option("--ceilings", is_flag=True, help="Also measure this machine's ceilings afresh.")
 @options.as_json
-def doctor(gpu: bool, as_json: bool) -> int:
+def doctor(gpu: bool, ceilings: bool, as_json: bool) -> int:
     """Show what this machine has, and what is missing."""
     from kernelscope.cli.doctor import examine
 
-    return examine(gpu, as_json)
+    return examine(gpu, ceilings, as_json)

@@ -18,9 +18,13 @@ from kernelscope.engines.ceilings import GpuCeilings
 from kernelscope.engines.cuda.adapter import INSTALLED, find_gpu
 from kernelscope.engines.cuda.cards import Card
 from kernelscope.engines.cuda.cubins import find_disassembler
+from kernelscope.engines.errors import KernelError
+from kernelscope.insight.ceilings import Ceilings, ceilings_question
+from kernelscope.insight.describing import ceilings_table
 from kernelscope.machine import describe_machine
 from kernelscope.measure.timing import duration_text
-from kernelscope.results import document, result_of
+from kernelscope.records.record import Record
+from kernelscope.results import result_of
 
 CASE_SECONDS = 8
 """So that the whole takes under five minutes."""
@@ -39,6 +43,7 @@ class Proof(NamedTuple):
     compared: int
     problems: list[str]
     tuned: list[Tuned]
+    notes: list[str]
 
 
 def _behaves(report: Report) -> bool:
@@ -48,12 +53,12 @@ def _behaves(report: Report) -> bool:
 
 def prove(session: Session, card: Card, filter_names: list[str]) -> Proof:
     reports: dict[str, list[Report]] = {}
-    compared, problems, tuned = 0, [], []
+    compared, problems, tuned, notes = 0, list[str](), [], list[str]()
 
-    def answer(question: Any) -> Any:
+    def answer(question: Any, complaints: list[str] = problems) -> Any:
         if isinstance(reply := answered(session, [question])[question], Answer):
             return reply.value
-        problems.append(f"{question.activity}: {reply.reason}")
+        complaints.append(f"{question.activity}: {reply.reason}")
         return None
 
     ceilings = answer(proving.bandwidth_question(card))
@@ -68,13 +73,13 @@ def prove(session: Session, card: Card, filter_names: list[str]) -> Proof:
             if agreement := answer(proving.agreement_question(case, card)):
                 compared += agreement.compared
                 problems += agreement.differences
-            if report.timing and not report.crop:
+            if report.timing:
                 moved = case.filter.work(*case.inputs.arrays, **dict(case.parameters)).bytes
-                seconds, peer = report.timing.median, answer(proving.peer_question(case))
+                seconds, peer = report.timing.median, answer(proving.peer_question(case), notes)
                 tuned.append(
                     Tuned(name, 1000 * seconds, moved / seconds / 1e9, peer and 1000 * peer)
                 )
-    return Proof(reports, ceilings, compared, problems, tuned)
+    return Proof(reports, ceilings, compared, problems, tuned, notes)
 
 
 def show_proof(proof: Proof) -> None:
@@ -100,11 +105,15 @@ def show_proof(proof: Proof) -> None:
     ]
     headings = "Tuned", "Time", "GB/s", "Of the copy", "CuPy", "Ratio"
     show(table(headings, rows, numeric=headings[1:]))
-    if not any(each.cupy_ms for each in proof.tuned):
+    for note in proof.notes:
+        show(note)
+    if not (proof.notes or any(each.cupy_ms for each in proof.tuned)):
         show("Install CuPy to have it timed beside these.")
     show(f"\nThe occupancy calculator was compared with the driver {proof.compared} times.")
     for problem in proof.problems:
         show(Text(f"✗ {problem}", "red"))
+    if cropped := sum(bool(each.crop) for reports in proof.reports.values() for each in reports):
+        show(f"{cropped} slow variants were checked on a crop only.")
     if not proof.problems:
         show(Text("✓ Everything agrees.", "green"))
 
@@ -118,7 +127,27 @@ def _proof_fields(proof: Proof) -> dict[str, Any]:
     }
 
 
-def examine(prove_gpu: bool, as_json: bool) -> int:
+def _measure_ceilings() -> Ceilings:
+    with Session() as session:
+        (reply,) = answered(session, [ceilings_question(1)]).values()
+    if not isinstance(reply, Answer):
+        raise KernelError(reply.reason)
+    ceilings: Ceilings = reply.value
+    return ceilings
+
+
+def _ceilings_fields(ceilings: Ceilings) -> dict[str, Any]:
+    cpu = ceilings.cpu
+    return {
+        "bandwidth": {each.name: each.bandwidth._asdict() for each in cpu.levels},
+        "float32": cpu.float32._asdict(),
+        "float64": cpu.float64._asdict(),
+        "region_seconds": cpu.region_seconds,
+        "gpu": ceilings.gpu and ceilings.gpu._asdict(),
+    }
+
+
+def examine(prove_gpu: bool, measure: bool, as_json: bool) -> int:
     machine, gpu, cache, proof = describe_machine(), find_gpu(), cache_folder(), None
     has_disassembler = INSTALLED and find_disassembler()
     findings = {
@@ -135,9 +164,11 @@ def examine(prove_gpu: bool, as_json: bool) -> int:
     if prove_gpu and not isinstance(gpu, str):
         with Session(timeout=CASE_SECONDS) as session:
             proof = prove(session, gpu.card, list(catalogue.filters()))
+    ceilings = _measure_ceilings() if measure else None
     if as_json:
         reports = [report for each in proof.reports.values() for report in each] if proof else []
-        shown = document([result_of(each) for each in reports], machine)
+        shown = Record([result_of(each) for each in reports], machine).document()
+        shown |= {"ceilings": _ceilings_fields(ceilings)} if ceilings else {}
         print_json(shown | findings | (_proof_fields(proof) if proof else {}))
     else:
         rows = [
@@ -153,6 +184,9 @@ def examine(prove_gpu: bool, as_json: bool) -> int:
             *((name, version or "not installed") for name, version in machine["packages"].items()),
         ]
         show(table(("Part", "Found"), rows))
+        if ceilings:
+            headings, lines = ceilings_table(ceilings)
+            show("", table(headings, lines, numeric=headings[1:]))
         if proof:
             show_proof(proof)
         elif prove_gpu:

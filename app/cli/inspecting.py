@@ -70,6 +70,7 @@ def _gpu_fields(kernel: GpuKernel) -> dict[str, Any]:
         "registers": cubin.registers,
         "shared_bytes": kernel.shared_bytes,
         "spill_bytes": cubin.spill_bytes,
+        "local_bytes": cubin.local_bytes,
         "instructions": cubin.instructions,
         "float64_instructions": cubin.float64_instructions,
         "counted": "SASS" if cubin.sass else "PTX",

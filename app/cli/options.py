@@ -1,6 +1,6 @@
 """Flags that several commands share, and those that follow from the catalogue's settings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +62,37 @@ def case_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
+def several_cases(command: Callable[..., Any]) -> Callable[..., Any]:
+    """What `compare` and `sweep` both take."""
+    for decorate in (
+        click.option(
+            "--output",
+            "-o",
+            "outputs",
+            multiple=True,
+            type=click.Path(dir_okay=False, path_type=Path),
+            metavar="OUT",
+            help="Save the results as .json, .csv, .html, .md, .svg or .png. It may be repeated.",
+        ),
+        click.option(
+            "--strict", is_flag=True, help="Exit with 1 if any result is wrong or failed."
+        ),
+        click.option(
+            "--baseline",
+            metavar="ENGINE:VARIANT",
+            help="What speed-ups are over.  [default: the first right result]",
+        ),
+        click.option(
+            "--variant", "variants", multiple=True, metavar="LIST", help="These variants."
+        ),
+        click.option(
+            "--engine", "-e", "engines", multiple=True, metavar="LIST", help="These engines."
+        ),
+    ):
+        command = decorate(command)
+    return command
+
+
 def _flag(setting: Setting, owners: list[str]) -> click.Option:
     names = [
         f"--{setting.name}",
@@ -88,7 +119,7 @@ def setting_flags() -> list[click.Option]:
     return [_flag(setting, owners) for setting, owners in settings.values()]
 
 
-def split_list(given: tuple[str, ...]) -> list[str]:
+def split_list(given: Sequence[str]) -> list[str]:
     """From `--flag a,b --flag c`."""
     return list(
         dict.fromkeys(part.strip() for each in given for part in each.split(",") if part.strip())

@@ -8,18 +8,22 @@ from rich.text import Text
 
 from kernelscope import wording
 from kernelscope.cases import Inputs
-from kernelscope.cli.asking import Asked, finish
+from kernelscope.cli.asking import Asked, investigate
 from kernelscope.cli.options import split_list
 from kernelscope.cli.output import print_json, show, table
 from kernelscope.compute.report import Report
+from kernelscope.compute.session import Session
 from kernelscope.engines import catalogue
 from kernelscope.engines.errors import InputError, unknown_name
 from kernelscope.engines.image import Image
 from kernelscope.engines.knobs import ENGINES
 from kernelscope.engines.variant import Variant
 from kernelscope.files.writing import check_target, write_image
-from kernelscope.machine import describe_machine
-from kernelscope.results import document, result_of, status_of
+from kernelscope.insight.evidence import Evidence
+from kernelscope.insight.outlook import floor_text
+from kernelscope.records.exporting import export
+from kernelscope.records.record import Record
+from kernelscope.results import explained, status_of, with_speedup
 
 _COLOURS = {"ok": "green", "wrong": "red", "failed": "red", "skipped": "dim"}
 
@@ -56,22 +60,46 @@ def show_reports(reports: Sequence[Report], baseline: Report | None) -> None:
         show("With no GPU, CUDA kernels are emulated: the verdict is real, and there is no time.")
 
 
+def _record(
+    session: Session, images: Sequence[Image], evidence: Sequence[Evidence], baseline: int | None
+) -> Record:
+    results = [explained(each) for each in evidence]
+    base = None if baseline is None else results[baseline]
+    title = ", ".join(dict.fromkeys(image.title for image in images))
+    return Record(
+        [with_speedup(each, base) for each in results], session.wait_until_ready().machine, title
+    )
+
+
 def _present(
-    images: Sequence[Image], reports: Sequence[Report], baseline: Report | None, as_json: bool
+    record: Record, evidence: Sequence[Evidence], baseline: int | None, as_json: bool
 ) -> None:
     if as_json:
-        print_json(document([result_of(each, baseline) for each in reports], describe_machine()))
+        print_json(record.document())
         return
-    case = reports[0].case
+    reports = [each.report for each in evidence]
+    case, names = reports[0].case, [f"{each.engine} {each.variant}" for each in record.results]
     values = [
         f"{each.name} {each.text(case.values[each.keyword])}" for each in case.filter.parameters
     ]
-    sources = ", ".join(dict.fromkeys(f"{image.name} ({image.describe()})" for image in images))
-    show(Text(", ".join([f"{case.filter.name} on {sources}", *values]), "bold"))
+    show(Text(", ".join([f"{case.filter.name} on {record.input}", *values]), "bold"))
     for note in case.inputs.notes:
         show(note)
     show()
-    show_reports(reports, baseline)
+    show_reports(reports, None if baseline is None else reports[baseline])
+    floors = (
+        floor_text(each.report, each.card, dict(zip(names, reports, strict=True)))
+        for each in evidence
+    )
+    if floor := next(filter(None, floors), ""):
+        show(floor)
+    rows = [
+        (name * (number == 0), finding["id"], finding["text"])
+        for name, result in zip(names, record.results, strict=True)
+        for number, finding in enumerate(result.findings)
+    ]
+    if rows:
+        show("", table(("Why", "Finding", "Evidence, and what to try"), rows))
 
 
 def run_one(engine: str, variant: str, output: Path | None, **arguments: Any) -> int:
@@ -81,27 +109,43 @@ def run_one(engine: str, variant: str, output: Path | None, **arguments: Any) ->
         case = asked.case(engine, variant, Inputs.of(asked.filter, images))
         if output:
             check_target(output, case.filter.layout(*case.inputs.arrays).dtype, case.has_pages)
-            if output.exists() and any(map(output.samefile, asked.files)):
-                raise InputError(f"{output} is the input: choose another name for the output")
-        (report,) = finish(session, [case])
+            asked.check_not_input(output)
+        evidence = investigate(session, [case], asked.card(session))
+        record, report = _record(session, images, evidence, None), evidence[0].report
     saving = report.has_picture and not report.failure
     if output and saving and report.output is not None:
         write_image(output, report.output, case.has_pages)
-    _present(images, [report], None, asked.as_json)
+    _present(record, evidence, None, asked.as_json)
     if output and not asked.as_json:
         show(f"Saved {output}" if saving else f"Nothing was saved to {output}")
     return 0 if report.is_right else 1
 
 
-def _select(filter_name: str, engines: Sequence[str], names: Sequence[str]) -> list[Variant]:
+def choose_variants(
+    asked: Asked, engines: Sequence[str], variants: Sequence[str], baseline: str | None
+) -> tuple[list[Variant], int | None]:
+    """An empty list stands for all. Also gives the baseline's place, where one is named."""
+    filter_name, names = asked.filter_name, split_list(variants)
     ladders = [
-        each for engine in engines or ENGINES for each in catalogue.ladder(filter_name, engine)
+        v
+        for engine in split_list(engines) or ENGINES
+        for v in catalogue.ladder(filter_name, engine)
     ]
     known = dict.fromkeys(each.name for each in ladders)
     for name in names:
         if name not in known:
             raise unknown_name(f"variant of {filter_name}", name, known)
-    return [each for each in ladders if not names or each.name in names]
+    chosen = [each for each in ladders if not names or each.name in names]
+    if not chosen:
+        raise InputError(f"{filter_name} has no variant on that engine")
+    if not baseline:
+        return chosen, None
+    engine, colon, name = baseline.partition(":")
+    if not colon:
+        raise InputError(f"--baseline takes ENGINE:VARIANT, such as serial:tuned, not '{baseline}'")
+    named = catalogue.find_variant(filter_name, engine, name)
+    chosen = chosen if named in chosen else [named, *chosen]
+    return chosen, chosen.index(named)
 
 
 def compare_ladder(
@@ -109,26 +153,26 @@ def compare_ladder(
     variants: tuple[str, ...],
     baseline: str | None,
     strict: bool,
+    outputs: tuple[Path, ...],
     **arguments: Any,
 ) -> int:
     asked = Asked.of(arguments)
-    filter_name = asked.filter_name
+    asked.check_exports(outputs)
     with asked.session() as session:
         images = asked.images()
-        chosen, named = _select(filter_name, split_list(engines), split_list(variants)), None
-        if baseline:
-            engine, colon, name = baseline.partition(":")
-            if not colon:
-                raise InputError(
-                    f"--baseline takes ENGINE:VARIANT, such as serial:tuned, not '{baseline}'"
-                )
-            named = catalogue.find_variant(filter_name, engine, name)
-            chosen = chosen if named in chosen else [named, *chosen]
-        inputs = Inputs.of(catalogue.find_filter(filter_name), images)
-        reports = finish(session, [asked.case(each.engine, each.name, inputs) for each in chosen])
-    if named:
-        base: Report | None = reports[chosen.index(named)]
-    else:
-        base = next((each for each in reports if each.is_right and each.timing), None)
-    _present(images, reports, base, asked.as_json)
-    return int(strict and not all(each.is_right for each in reports))
+        chosen, base = choose_variants(asked, engines, variants, baseline)
+        inputs = Inputs.of(asked.filter, images)
+        cases = [asked.case(each.engine, each.name, inputs) for each in chosen]
+        evidence = investigate(session, cases, asked.card(session))
+        if base is None:
+            timed = (
+                n for n, each in enumerate(evidence) if each.report.is_right and each.report.timing
+            )
+            base = next(timed, None)
+        record = _record(session, images, evidence, base)
+    for path in outputs:
+        export(record, path)
+    _present(record, evidence, base, asked.as_json)
+    for path in () if asked.as_json else outputs:
+        show(f"Saved {path}")
+    return int(strict and any(each.status in ("wrong", "failed") for each in record.results))

@@ -138,13 +138,15 @@ class Job:
 
     def _estimated(self, estimate: Estimate, _alone: bool) -> None:
         case, crop, self.seconds = self.case, estimate.crop, estimate.seconds
-        self._out = SharedArray(*case.filter.layout(*tasks.cropped(case.filter, case.inputs, crop)))
-        self._reference = self._references.get(case, crop)
+        self._out = SharedArray(*estimate.layout)
+        self._reference = self._references.get(case, estimate)
         self._update(
             emulated=estimate.emulated,
             compile_seconds=estimate.compile_seconds,
             crop=crop,
             scale=estimate.scale,
+            work=estimate.work,
+            whole_work=estimate.whole_work,
             output=self._out.array,
         )
 
@@ -159,6 +161,7 @@ class Job:
 
     def _sampled(self, loops: int, run: Run, alone: bool) -> None:
         self._note_input(run)
+        self._update(varies=self.report.varies or run.differs)
         self._repeat_differs = run.differs and (
             self.report.verdict is None or self.report.verdict.right
         )

@@ -8,6 +8,8 @@ from kernelscope.compute.server import Answer, Failure
 from kernelscope.compute.steps import Rank, Step
 
 Reply: TypeAlias = Answer | Failure
+ASK_AGAIN = "ask again"
+"""From a task that has only got ready."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,9 @@ class Inquiry:
         )
 
     def _answered(self, value: Any, alone: bool) -> None:
-        if alone or not self.question.timed:
+        if (alone or not self.question.timed) and not (
+            isinstance(value, str) and value == ASK_AGAIN
+        ):
             self.reply = Answer(value)
 
     def fail(self, reason: str) -> None:

@@ -6,7 +6,7 @@ from kernelscope.cases import Case
 from kernelscope.compute import tasks
 from kernelscope.compute.shared import SharedArray
 from kernelscope.compute.steps import Rank, Step
-from kernelscope.engines.filter import Region
+from kernelscope.compute.tasks import Estimate
 from kernelscope.measure.checking import checked_share, tiles_for
 
 KEPT_BYTES = 256 * 2**20
@@ -14,12 +14,8 @@ KEPT_COUNT = 24
 
 
 class Reference:
-    def __init__(self, case: Case, crop: Region | None) -> None:
-        inputs = tasks.cropped(case.filter, case.inputs, crop)
-        layout, work = (
-            case.filter.layout(*inputs),
-            case.filter.work(*inputs, **dict(case.parameters)),
-        )
+    def __init__(self, case: Case, estimate: Estimate) -> None:
+        crop, layout, work = estimate.crop, estimate.layout, estimate.work
         self.expected = SharedArray(*layout)
         self.tiles = tiles_for(
             case.filter, layout.shape[: len(case.spatial_shape)], work.operations
@@ -52,9 +48,9 @@ class References:
     def __init__(self) -> None:
         self._kept: dict[tuple[object, ...], Reference] = {}
 
-    def get(self, case: Case, crop: Region | None) -> Reference:
-        key = case.inputs.token, case.filter.name, case.parameters, repr(crop)
-        reference = self._kept.pop(key, None) or Reference(case, crop)
+    def get(self, case: Case, estimate: Estimate) -> Reference:
+        key = case.inputs.token, case.filter.name, case.parameters, repr(estimate.crop)
+        reference = self._kept.pop(key, None) or Reference(case, estimate)
         room = min(KEPT_COUNT, KEPT_BYTES // reference.expected.array.nbytes + 1)
         recent = [item for item in self._kept.items() if item[0][0] == case.inputs.token]
         self._kept = dict([*recent[-room:], (key, reference)])

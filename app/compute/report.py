@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kernelscope.cases import Case
 from kernelscope.compute.reference import Reference
-from kernelscope.engines.filter import Region, Verdict
+from kernelscope.engines.filter import Region, Verdict, Work
 from kernelscope.engines.image import Array
 from kernelscope.measure.cropping import size_text
 from kernelscope.measure.timing import Timing, differ
@@ -20,16 +20,23 @@ class Report:
     """What is being done for it. Empty once it is finished."""
     progress: float | None = None
     failure: str = ""
+    skipped: str = ""
+    """Why it was not run, though nothing is wrong with it."""
     emulated: bool = False
     compile_seconds: float = 0.0
     crop: Region | None = None
     scale: float = 1.0
     """The work of the whole input over that of the crop."""
+    work: Work | None = None
+    """The least that the filter needs, for what ran."""
+    whole_work: Work | None = None
     output: Array | None = None
     """Still being filled in, until `has_picture`."""
     has_picture: bool = False
     reference: Reference | None = None
     verdict: Verdict | None = None
+    varies: bool = False
+    """Whether a repeat's output was not the first run's."""
     values: dict[str, int | float] = field(default_factory=dict)
     timing: Timing | None = None
     """As measured: on the crop, if there is one."""
@@ -65,6 +72,12 @@ class Speedup(NamedTuple):
     estimated: bool
     """One of the two ran on a crop."""
 
+    @classmethod
+    def of(cls, ours: Timing, theirs: Timing, estimated: bool) -> "Speedup":
+        on_gpu = ours.transfers or theirs.transfers
+        end_to_end = theirs.end_to_end / ours.end_to_end if on_gpu else None
+        return cls(theirs.median / ours.median, end_to_end, differ(ours, theirs), estimated)
+
     def __str__(self) -> str:
         if not self.detectable:
             return NO_DIFFERENCE
@@ -83,6 +96,4 @@ def speedup(report: Report, baseline: Report | None) -> Speedup | None:
     ours, theirs = report.whole_timing, baseline.whole_timing
     if ours is None or theirs is None:
         return None
-    end_to_end = theirs.end_to_end / ours.end_to_end if ours.transfers or theirs.transfers else None
-    estimated = report is not baseline and bool(report.crop or baseline.crop)
-    return Speedup(theirs.median / ours.median, end_to_end, differ(ours, theirs), estimated)
+    return Speedup.of(ours, theirs, report is not baseline and bool(report.crop or baseline.crop))

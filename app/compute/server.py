@@ -16,6 +16,7 @@ from kernelscope.engines import catalogue, control
 from kernelscope.engines.cuda.cards import Card
 from kernelscope.engines.errors import DamagedProcess, KernelError
 from kernelscope.engines.variant import Variant
+from kernelscope.machine import describe_machine
 
 _PR_SET_PDEATHSIG = 1
 
@@ -23,6 +24,7 @@ _PR_SET_PDEATHSIG = 1
 class Ready(NamedTuple):
     variants: list[Variant]
     gpu: Card | None
+    machine: dict[str, Any]
 
 
 class Answer(NamedTuple):
@@ -89,7 +91,9 @@ def _prepare() -> Ready:
     compiling.flag_compiling()
     compiling.load_compiler()
     gpu = adapter.find_gpu()
-    return Ready(catalogue.all_variants(), None if isinstance(gpu, str) else gpu.card)
+    return Ready(
+        catalogue.all_variants(), None if isinstance(gpu, str) else gpu.card, describe_machine()
+    )
 
 
 def serve(connection: Any) -> None:

@@ -103,6 +103,8 @@ class Session:
         self._keep_spare, self._timeout = keep_spare, timeout or math.inf
         self._slots = [_Slot()]
         self._may_start = True
+        self._cases: dict[str, list[Case]] = {}
+        self._questions: dict[str, Sequence[Question]] = {}
         self._jobs: dict[Case, Job] = {}
         self._inquiries: dict[Question, Inquiry] = {}
         self._answers: dict[Hashable, Answer] = {}
@@ -129,29 +131,40 @@ class Session:
         """Make `advance` return."""
         self._waker.send_bytes(b"")
 
-    def submit(self, cases: Sequence[Case]) -> None:
-        """Work on these from now on. One that is under way or finished goes on from where it is."""
-        old, self._jobs, self._may_start = self._jobs, {}, True
+    def submit(self, cases: Sequence[Case], group: str = "", retry: bool = True) -> None:
+        """Work on these from now on, in place of the group's earlier ones.
+
+        One that is under way or finished goes on from where it is. A group's cases are compared,
+        so a new one has the others timed again. With `retry`, those that failed start afresh.
+        """
+        old, self._may_start = self._jobs, True
         for job in old.values():
             if job.report.output is not None:
                 self._last_seconds[job.case.variant] = job.seconds
-        kept = {case: job for case, job in old.items() if not job.report.failure}
-        for case in cases:
-            self._jobs[case] = kept.get(case) or Job(case, self._references, self._guess(case))
-        if self._jobs.keys() - kept.keys():
-            for job in self._jobs.values():
-                job.time_again()
+        retried = {case for case in cases if retry and case in old and old[case].report.failure}
+        kept = {case: job for case, job in old.items() if case not in retried}
+        self._cases[group] = list(cases)
+        self._jobs = {
+            case: kept.get(case) or Job(case, self._references, self._guess(case))
+            for members in self._cases.values()
+            for case in members
+        }
+        if any(case not in kept for case in cases):
+            for case in cases:
+                self._jobs[case].time_again()
         self._drop_unwanted()
 
-    def ask(self, questions: Sequence[Question]) -> None:
-        """Work on these too, in place of those asked before. Recent answers are remembered."""
-        old, self._may_start = self._inquiries, True
+    def ask(self, questions: Sequence[Question], group: str = "") -> None:
+        """Work on these too, in place of the group's earlier ones. Recent answers are kept."""
+        old, self._may_start, self._questions[group] = self._inquiries, True, questions
         for question, inquiry in old.items():
             if isinstance(inquiry.reply, Answer):
                 self._answers.pop(question.key, None)
                 self._answers[question.key] = inquiry.reply
         self._inquiries = {
-            each: old.get(each) or Inquiry(each, self._answers.get(each.key)) for each in questions
+            each: old.get(each) or Inquiry(each, self._answers.get(each.key))
+            for members in self._questions.values()
+            for each in members
         }
         self._answers = dict(list(self._answers.items())[-KEPT_ANSWERS:])
         self._drop_unwanted()
@@ -176,6 +189,7 @@ class Session:
 
     def halt(self) -> None:
         """Drop every case, and start no process until the next `submit`."""
+        self._cases, self._questions = {}, {}
         self.submit([])
         self.ask([])
         self._may_start = False

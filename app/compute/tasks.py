@@ -12,7 +12,7 @@ from kernelscope.cases import Case, Inputs, Values
 from kernelscope.compute.shared import SharedArray
 from kernelscope.engines import catalogue, control
 from kernelscope.engines.binding import Binding, Sample, bind
-from kernelscope.engines.filter import Filter, Region, Verdict
+from kernelscope.engines.filter import Filter, Layout, Region, Verdict, Work
 from kernelscope.engines.image import Array
 from kernelscope.measure import checking
 from kernelscope.measure.cropping import centred, choose_crop, extent
@@ -37,6 +37,10 @@ class Estimate(NamedTuple):
     """The work of the whole input over that of the crop."""
     emulated: bool
     compile_seconds: float
+    layout: Layout
+    work: Work
+    """Both for the crop."""
+    whole_work: Work
 
 
 class Run(NamedTuple):
@@ -52,12 +56,16 @@ def cropped(definition: Filter, inputs: Inputs, crop: Region | None) -> list[Arr
     return definition.cut(inputs.arrays, crop) if crop else inputs.arrays
 
 
+def least_work(case: Case, crop: Region | None) -> Work:
+    return case.filter.work(*cropped(case.filter, case.inputs, crop), **dict(case.parameters))
+
+
 def operations(case: Case, crop: Region | None) -> float:
     inputs, own = (
         cropped(case.filter, case.inputs, crop),
         catalogue.implementation(case.variant).operations,
     )
-    return own(*inputs) if own else case.filter.work(*inputs, **dict(case.parameters)).operations
+    return own(*inputs) if own else least_work(case, crop).operations
 
 
 @dataclass
@@ -159,8 +167,21 @@ def estimate(case: Case) -> Estimate:
     def share(part: Region | None) -> float:
         return operations(case, part) / operations(case, None)
 
-    chosen = None if case.full else choose_crop(case.spatial_shape, whole, emulated, share)
-    return Estimate(whole * share(chosen), chosen, 1 / share(chosen), emulated, compile_seconds)
+    chosen = (
+        None
+        if case.full
+        else choose_crop(case.spatial_shape, whole, emulated, share, case.trial > 0)
+    )
+    return Estimate(
+        whole * share(chosen),
+        chosen,
+        1 / share(chosen),
+        emulated,
+        compile_seconds,
+        case.filter.layout(*cropped(case.filter, case.inputs, chosen)),
+        least_work(case, chosen),
+        least_work(case, None),
+    )
 
 
 def produce(case: Case, crop: Region | None, out: SharedArray) -> Run:

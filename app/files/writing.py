@@ -44,6 +44,10 @@ def check_target(path: Path, dtype: np.dtype[Any], is_stack: bool) -> None:
     if extension not in able:
         lost = "all but one page" if is_stack else f"the precision of {dtype.name} samples"
         raise InputError(f"{path.name} would lose {lost}: use {', '.join(able)}")
+    check_folder(path)
+
+
+def check_folder(path: Path) -> None:
     if not path.parent.is_dir():
         raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
 

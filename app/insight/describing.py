@@ -3,6 +3,8 @@
 from kernelscope.engines.code import CpuKernel, GpuKernel
 from kernelscope.engines.cuda.occupancy import LIMITER_WORDS, Occupancy, Waves
 from kernelscope.engines.cuda.traces import Access, Trace
+from kernelscope.insight.ceilings import Ceilings
+from kernelscope.measure.timing import duration_text
 
 ACHIEVED = (
     "Theoretical occupancy is the most that an SM can hold. A profiler's achieved occupancy is a "
@@ -56,7 +58,7 @@ def gpu_kernel_text(kernel: GpuKernel) -> str:
         f"{cubin.instructions:,} {'SASS' if cubin.sass else 'PTX'} instructions, "
         f"{cubin.float64_instructions:,} in float64; {cubin.registers} registers; "
         f"{kernel.shared_bytes:,} B shared; {cubin.spill_bytes:,} B spilled"
-    )
+    ) + f"; {cubin.local_bytes:,} B of local memory" * bool(cubin.local_bytes)
 
 
 def vectors_text(kernel: CpuKernel) -> str:
@@ -99,3 +101,34 @@ def trace_text(trace: Trace) -> str:
 def coverage_text(trace: Trace) -> str:
     part = f", on the middle {trace.part}" if trace.part else ""
     return f"Traced {trace.traced_blocks:,} of {counted(trace.blocks, 'block')}{part}."
+
+
+def _size_text(size: int) -> str:
+    return f"{size / 2**20:g} MB" if size >= 2**20 else f"{size / 2**10:g} kB"
+
+
+def ceilings_table(ceilings: Ceilings) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
+    """Headings and rows."""
+    cpu, gpu = ceilings
+    rates = {
+        f"{each.name} ({_size_text(each.size)}), GB/s"
+        if each.size
+        else "Memory, GB/s": each.bandwidth
+        for each in cpu.levels
+    } | {"float32, GFLOP/s": cpu.float32, "float64, GFLOP/s": cpu.float64}
+    rows = [(name, *(f"{each / 1e9:,.0f}" for each in rate)) for name, rate in rates.items()]
+    rows.append(("Starting the threads", "", duration_text(cpu.region_seconds)))
+    if gpu:
+        names = (
+            "memory, GB/s",
+            "upload, GB/s",
+            "download, GB/s",
+            "float32, GFLOP/s",
+            "float64, GFLOP/s",
+        )
+        rows += [
+            (f"GPU {name}", "", f"{rate / 1e9:,.0f}")
+            for name, rate in zip(names, gpu, strict=False)
+        ]
+        rows.append(("GPU launch", "", duration_text(gpu.launch_seconds)))
+    return ("Ceiling", "1 thread", counted(cpu.cores, "core")), rows

@@ -1,6 +1,7 @@
 """Questions about a case's compiled code and memory. Their tasks run in a compute process."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from kernelscope.compute.questions import Question
 from kernelscope.compute.steps import Rank
 from kernelscope.engines import catalogue
 from kernelscope.engines.binding import implementation_for
-from kernelscope.engines.code import Code
+from kernelscope.engines.code import Code, Tally
 from kernelscope.engines.cuda.cards import Card
 from kernelscope.engines.cuda.traces import Trace
 from kernelscope.engines.filter import Region
@@ -20,11 +21,11 @@ from kernelscope.engines.settings import Setting
 from kernelscope.engines.sources import own_source
 from kernelscope.measure.cropping import centred, extent, size_text
 
-TELLING_SECONDS = 0.003
-"""A run this long shows which of a variant's functions is the main one."""
+TELLING_SECONDS = 0.005
+"""A run this long is mostly the kernel's loops, and not its set-up."""
 TRACED_SIDES = (4, 32, 128)
 """Pages, rows and columns. The part keeps the remainders of the input's own sides, so that its
-rows are aligned, and its last blocks filled, just as the input's are."""
+rows are aligned just as the input's are."""
 
 
 def _arrays(case: Case, crop: Region | None) -> list[Array]:
@@ -33,17 +34,36 @@ def _arrays(case: Case, crop: Region | None) -> list[Array]:
     return [*inputs, np.zeros(*case.filter.layout(*inputs))]
 
 
-def _cpu_code(case: Case) -> Code:
-    from kernelscope.engines.cpu.inspection import cpu_kernels
-
+def _telling_part(case: Case) -> Region:
     tasks.warm_up(case)
     side = tasks.first_side(case)
     while side < max(case.spatial_shape) and tasks.probe(case, side)[0] < TELLING_SECONDS:
         side *= 2
-    arrays = _arrays(case, centred(case.spatial_shape, side))
+    return centred(case.spatial_shape, side)
+
+
+def _cpu_code(case: Case) -> Code:
+    from kernelscope.engines.cpu.inspection import cpu_kernels
+
+    arrays = _arrays(case, _telling_part(case))
     implementation = implementation_for(case.variant, arrays[:-1])
     kernels = cpu_kernels(implementation, arrays, case.values)
     return Code(own_source(implementation.function), cpu=kernels)
+
+
+def _of_part(case: Case, part: Region) -> dict[str, Any]:
+    return {
+        "least": tasks.least_work(case, part).operations if case.filter.counts_work else None,
+        "part": "" if extent(part) == case.spatial_shape else size_text(part),
+    }
+
+
+def _tally(case: Case) -> Tally:
+    from kernelscope.engines.cpu.inspection import tally
+
+    arrays = _arrays(case, part := _telling_part(case))
+    found = tally(implementation_for(case.variant, arrays[:-1]), arrays, case.values)
+    return found._replace(**_of_part(case, part))
 
 
 def _gpu_code(case: Case, card: Card) -> Code:
@@ -58,17 +78,24 @@ def _gpu_code(case: Case, card: Card) -> Code:
     return Code(own_source(catalogue.implementation(case.variant).function), gpu=kernels)
 
 
-def _trace(case: Case) -> Trace:
+def _trace_of(case: Case, part: Region) -> Trace:
     from kernelscope.engines.cuda.emulator.tracing import trace
     from kernelscope.engines.cuda.engine import host_function
 
+    arrays = _arrays(case, part)
+    host = host_function(implementation_for(case.variant, arrays[:-1]), case.values)
+    return trace(host, arrays)._replace(**_of_part(case, part))
+
+
+def _trace(case: Case) -> Trace:
     shape = case.spatial_shape
     sides = zip(shape, TRACED_SIDES[-len(shape) :], strict=True)
     lengths = [(size, min(size, side + size % side)) for size, side in sides]
-    part = tuple(slice((size - kept) // 2, (size + kept) // 2) for size, kept in lengths)
-    arrays = _arrays(case, part)
-    host = host_function(implementation_for(case.variant, arrays[:-1]), case.values)
-    return trace(host, arrays)._replace(part="" if extent(part) == shape else size_text(part))
+    found = _trace_of(case, tuple(slice((n - kept) // 2, (n + kept) // 2) for n, kept in lengths))
+    # A kernel with no guard may suit the input's size, and not the part's.
+    if found.part and (found.count_of("out-of-bounds") or found.count_of("barrier")):
+        return _trace_of(case, centred(shape, max(shape)))
+    return found
 
 
 def _key(kind: str, case: Case, *ignored: Setting) -> tuple[object, ...]:
@@ -86,6 +113,12 @@ def code_question(case: Case, card: Card) -> Question:
     # Once compiled it is quick, and the occupancy beside a slider should follow it closely.
     key, task = (*_key("code", case), card), partial(_gpu_code, case, card)
     return Question(key, task, subject, "Reading the compiled code", Rank.QUICK_PICTURE)
+
+
+def tally_question(case: Case) -> Question:
+    """Its answer is a Tally. The case is on the CPU."""
+    key = _key("tally", case, THREADS, CHUNK)
+    return Question(key, partial(_tally, case), ("tally", case.variant), "Counting operations")
 
 
 def trace_question(case: Case) -> Question:

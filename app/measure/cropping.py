@@ -27,15 +27,20 @@ def extent(region: Region) -> tuple[int, ...]:
 
 
 def choose_crop(
-    shape: Sequence[int], seconds: float, emulated: bool, share: Callable[[Region], float]
+    shape: Sequence[int],
+    seconds: float,
+    emulated: bool,
+    share: Callable[[Region], float],
+    brief: bool = False,
 ) -> Region | None:
     """The crop for a case whose whole input is expected to take `seconds`, or None for no crop.
 
-    `share` gives a crop's part of the work.
+    `share` gives a crop's part of the work. A `brief` emulation is one of many.
     """
     if emulated and math.prod(shape) <= ALWAYS_EMULATED_SIDE**2:
         return None
-    if seconds <= (WHOLE_EMULATED_SECONDS if emulated else WHOLE_SECONDS):
+    patience = CROP_SECONDS if brief else WHOLE_EMULATED_SECONDS
+    if seconds <= (patience if emulated else WHOLE_SECONDS):
         return None
     # Powers of two, so that panes of similar speed share one crop and one reference.
     side = 4

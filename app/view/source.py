@@ -1,5 +1,6 @@
 """The open images, made ready for one filter and for showing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,8 @@ from kernelscope.view.pictures import Levels, Picture, levels_for, to_bytes
 @dataclass(frozen=True, eq=False)
 class Source:
     opened: Opened
+    used: Sequence[Image]
+    """Those of them that the filter takes."""
     is_sample: bool
     filter_name: str
     inputs: Inputs | None
@@ -55,6 +58,7 @@ class Source:
         picture = _picture(pages[len(pages) // 2], levels)
         return cls(
             opened,
+            used,
             is_sample,
             definition.name,
             inputs,

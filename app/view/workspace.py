@@ -94,6 +94,11 @@ class Workspace:
             self.setups[self.filter_name] = Setup.first(self.filter)
         return self.setups[self.filter_name]
 
+    @property
+    def folder(self) -> Path:
+        """Where a file dialog starts."""
+        return Path(self.recent[0]).parent if self.recent else Path.cwd()
+
     def note_opened(self, path: Path) -> None:
         self.recent = list(dict.fromkeys([str(path.absolute()), *self.recent]))[:MAX_RECENT]
 

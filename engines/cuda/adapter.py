@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernelscope.engines.cuda.cards import Architecture, Card, Gpu
+from kernelscope.engines.cuda.failures import start_problem
 from kernelscope.engines.errors import KernelError
 
 if not hasattr(np, "row_stack"):
@@ -75,7 +76,9 @@ def find_gpu() -> Gpu | str:
         return "numba-cuda is not installed"
     try:
         if not cuda.is_available():
-            return "no NVIDIA GPU or driver was found"
+            if cuda.cudadrv.driver.driver.is_available:
+                return "the CUDA compiler is missing: install numba-cuda[cu12]"
+            return start_problem(str(cuda.cuda_error())) or "no NVIDIA GPU or driver was found"
         version = cuda.cudadrv.driver.get_version()
         driver = "{}.{}".format(*version)
         if version < LEAST_DRIVER:

@@ -36,7 +36,8 @@ class Card(NamedTuple):
     multiprocessors: int | None = None
     memory_gb_per_s: float | None = None
     link_gb_per_s: float | None = None
-    """Both as published."""
+    tflops: float | None = None
+    """These three as published."""
 
 
 class Gpu(NamedTuple):
@@ -65,6 +66,7 @@ def cards() -> dict[str, Card]:
             each["multiprocessors"],
             each["memory"],
             _LINK_GB_PER_S[each["pcie"]],
+            each["tflops"],
         )
         for each in _data()["cards"]
     }
@@ -75,8 +77,11 @@ def _model(name: str) -> tuple[str, frozenset[str]] | None:
     text = re.sub("nvidia|geforce|tesla|gtx|rtx", " ", name.lower())
     if (number := re.search(r"(?:\b([a-z])[ -]?)?(\d+)", text)) is None:
         return None
-    editions = re.findall("(?<![a-z])(?:ti|super|laptop|mobile)(?![a-z])", text)
-    return (number[1] or "") + number[2], frozenset(editions)
+    model = (number[1] or "") + number[2]
+    words = (
+        "ti|super|laptop|mobile|max|d|nvl" + "|m" * (model != "k40") + "|pcie" * (model == "h100")
+    )
+    return model, frozenset(re.findall(rf"(?<![a-z])(?:{words})(?![a-z])|\b3 ?gb", text))
 
 
 def find_card(name: str) -> Card:

@@ -79,6 +79,7 @@ def read_cubin(name: str, target: str, image: bytes, ptx: str, log: str) -> Cubi
         global_loads=sum(
             bool(re.match(r"LDG?\.|ld\.(?!param|shared|local|const)", e)) for e in bare
         ),
+        local_bytes=max(_logged(r"(\d+) bytes stack frame", log)),
         ptx=ptx,
         sass=sass,
     )

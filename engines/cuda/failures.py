@@ -25,6 +25,13 @@ _LASTING = {
 _ALSO_LASTING = "LAUNCH_FAILED|ILLEGAL_|ASSERT|HARDWARE_|INVALID_PC|ADDRESS_SPACE|ECC_"
 
 
+def start_problem(error: str) -> str | None:
+    """Why a driver that is installed would not start."""
+    if (found := re.search(r"CUDA_ERROR_(?!NO_DEVICE|STUB)(\w+)", error)) is None:
+        return None
+    return _PASSING.get(found[1], f"the NVIDIA driver would not start ({found[0]})")
+
+
 @contextmanager
 def explained() -> Iterator[None]:
     # numba-cuda and cuda.core raise unrelated types, but both give the driver's name for the error.

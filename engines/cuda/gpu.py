@@ -64,21 +64,29 @@ class _Replay:
             self.allocate_seconds += time.perf_counter() - start
         return self._made[key]
 
+    def device_array_like(self, ary: Any, stream: object = 0) -> Any:
+        return self.device_array(ary.shape, ary.dtype)
+
     def to_device(self, array: Any, *arguments: Any, **keywords: Any) -> Any:
-        if not isinstance(array, np.ndarray) or array.flags.writeable:
+        if not isinstance(array, np.ndarray) or arguments or keywords:
             return self._upload(array, *arguments, **keywords)
-        if id(array) not in self._made:
+        self._asked += 1
+        if (key := (self._asked, array.shape, array.dtype, array.tobytes())) not in self._made:
             start = time.perf_counter()
-            self._made[id(array)] = array, self._upload(array.copy(), *arguments, **keywords)
-            self.upload_seconds += time.perf_counter() - start
-        return self._made[id(array)][1]
+            self._made[key] = self._upload(array.copy()), self._upload(array.copy())
+            self.upload_seconds += (time.perf_counter() - start) / 2
+        fresh, working = self._made[key]
+        if array.flags.writeable:  # A kernel may have changed it, as it does a counter.
+            working.copy_to_device(fresh)
+        return working
 
 
 def _configure(max_registers: int | None, kernel: Kernel, *shape: Any) -> Callable[..., None]:
     """The driver's own refusals name no limit."""
     control.checkpoint()
-    threads = Launch.checked(*shape).threads_per_block
-    launcher = adapter.configure_on_gpu(adapter.capped(kernel, max_registers), *shape)
+    checked = Launch.checked(*shape)
+    threads, capped = checked.threads_per_block, adapter.capped(kernel, max_registers)
+    launcher = adapter.configure_on_gpu(capped, checked.grid, checked.block, *shape[2:])
 
     def launch(*arguments: object) -> None:
         try:
@@ -104,6 +112,24 @@ def events(seconds: list[float]) -> Iterator[None]:
     stop.record()
     stop.synchronize()
     seconds.append(start.elapsed_time(stop) / 1000)
+
+
+def new_sink() -> Any:
+    """For `hold` to write to."""
+    return cuda.to_device(np.zeros(1, np.float32))
+
+
+def device_seconds(work: Callable[[], object], loops: int, sink: Any) -> float:
+    """The device's time for what one call queues, without the gaps that Python leaves."""
+    seconds: list[float] = []
+    start = time.perf_counter()
+    work()
+    queueing = loops * (time.perf_counter() - start)
+    hold[1, 1](int(min(queueing, LONGEST_HOLD) / LINK_SECONDS), sink)
+    with events(seconds):
+        for _ in range(loops):
+            work()
+    return seconds[0] / loops
 
 
 class GpuBinding:
@@ -138,7 +164,6 @@ class GpuBinding:
 
     @explained()
     def time(self, loops: int) -> Sample:
-        loops, sink = min(loops, MAX_LOOPS), cuda.to_device(np.zeros(1, np.float32))
         cuda.synchronize()
         start = time.perf_counter()
         arrays = [cuda.device_array(a.shape, a.dtype) for a in (*self._inputs, self._out)]
@@ -148,21 +173,20 @@ class GpuBinding:
         with events(seconds):
             for device_array, array in zip(arrays, self._inputs, strict=False):
                 device_array.copy_to_device(array)
-        replay = _Replay(self._configure)
+        replay, sink = _Replay(self._configure), new_sink()
         with adapter.intercepted(
-            replay.configure, device_array=replay.device_array, to_device=replay.to_device
+            replay.configure,
+            device_array=replay.device_array,
+            device_array_like=replay.device_array_like,
+            to_device=replay.to_device,
         ):
-            start = time.perf_counter()
-            replay.run(self._host, arrays)
-            queueing = loops * (time.perf_counter() - start)
-            hold[1, 1](int(min(queueing, LONGEST_HOLD) / LINK_SECONDS), sink)
-            with events(seconds):
-                for _ in range(loops):
-                    replay.run(self._host, arrays)
+            kernels = device_seconds(
+                partial(replay.run, self._host, arrays), min(loops, MAX_LOOPS), sink
+            )
         with events(seconds):
             arrays[-1].copy_to_host(self._out)
-        upload, kernels, download = seconds
+        upload, download = seconds
         transfers = Transfers(
             allocate + replay.allocate_seconds, upload + replay.upload_seconds, download
         )
-        return Sample(kernels / loops, None, transfers)
+        return Sample(kernels, None, transfers)

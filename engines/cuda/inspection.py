@@ -23,7 +23,7 @@ from kernelscope.engines.cuda.emulator.source import Source, device_function
 from kernelscope.engines.cuda.emulator.translate import translate
 from kernelscope.engines.errors import KernelError
 from kernelscope.engines.image import Array
-from kernelscope.engines.sources import whole_source
+from kernelscope.engines.sources import unused_results, whole_source
 
 LOOP_TURNS = 8
 """Assumed of every loop, in judging which kernel is the main one."""
@@ -98,6 +98,7 @@ def gpu_kernels(
             card,
             max(launches, key=_threads).launch,
             len(launches),
+            unused_results(kernel),
         )
         for (kernel, signature), launches in ordered
     )

@@ -1,6 +1,7 @@
 """The shape of a kernel launch, checked against the hardware's limits."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -40,7 +41,12 @@ class Launch(NamedTuple):
 
 
 def _axes(sizes: int | Sequence[int]) -> tuple[int, ...]:
-    axes = tuple(map(int, sizes)) if isinstance(sizes, Sequence) else (int(sizes),)
+    try:
+        axes = tuple(map(operator.index, sizes if isinstance(sizes, Sequence) else [sizes]))
+    except TypeError:
+        raise KernelError(
+            f"a grid or block is whole numbers, not {sizes}: divide with //"
+        ) from None
     if not 1 <= len(axes) <= 3:
         raise KernelError(f"a grid or block has one to three axes, not {len(axes)}")
     return axes

@@ -62,6 +62,10 @@ class Trace(NamedTuple):
     problems: tuple[Problem, ...]
     blocks: int
     traced_blocks: int
+    executed: float
+    """Accesses by all threads."""
+    least: float | None = None
+    """The operations that the filter needs for the same input."""
     part: str = ""
     """The size of the input that it ran on."""
 

@@ -1,4 +1,3 @@
-import json
 import sys
 
 import numpy as np
@@ -6,7 +5,7 @@ import pytest
 
 import kernelscope as ks
 from kernelscope import bench
-from kernelscope.cli import display, main
+from kernelscope.cli import display
 from kernelscope.files.writing import write_image
 from support import DATA, picture, python, verdict_on, without, write_video
 
@@ -15,20 +14,6 @@ PROMISED = {
     *("median_ms", "cpu_ms", "compile_ms", "speedup", "values", "findings"),
 }
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="about X11 and the loader")
-
-
-@pytest.fixture
-def command(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_image(tmp_path / "[b]photo.png", picture((48, 64, 3)))
-
-    def run(line):
-        with pytest.raises(SystemExit) as exited:
-            main(line.replace("PHOTO", "[b]photo.png").split())
-        out, err = capsys.readouterr()
-        return exited.value.code, json.loads(out) if "--json" in line and out else out, err
-
-    return run
 
 
 def test_run_needs_no_display_and_no_qt(tmp_path):

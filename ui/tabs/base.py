@@ -6,6 +6,7 @@ from typing import Any
 from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
+from kernelscope.cases import Case
 from kernelscope.compute.questions import Question
 from kernelscope.compute.server import Answer
 from kernelscope.ui.controller import Controller
@@ -32,6 +33,10 @@ class Tab(QWidget):
     def questions(self) -> Sequence[Question]:
         return ()
 
+    def cases(self) -> Sequence[Case]:
+        """Any that it needs run, beside the panes'."""
+        return ()
+
     def state(self) -> Hashable:
         """What `refresh` depends on, beside its questions' answers."""
         return None
@@ -42,7 +47,7 @@ class Tab(QWidget):
     def update_tab(self) -> None:
         if self.isVisible():
             questions, controller = self.questions(), self.controller
-            controller.want(self, questions)
+            controller.want(self, questions, self.cases())
             answers = tuple((each, id(controller.reply(each))) for each in questions)
             if (shown := (self.state(), answers, controller.is_stopped)) != self._shown:
                 self._shown = shown

@@ -1,5 +1,6 @@
 """The live table of every pane's time, with a bar for each."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QRectF, Qt
@@ -14,11 +15,13 @@ from PySide6.QtWidgets import (
 
 from kernelscope import wording
 from kernelscope.compute.report import Report
+from kernelscope.insight.outlook import floor_text
+from kernelscope.measure.timing import Timing, duration_text
 from kernelscope.results import status_of
 from kernelscope.ui.controller import Controller
 from kernelscope.ui.tabs.base import Tab
 from kernelscope.ui.theme import colours
-from kernelscope.ui.widgets import tip
+from kernelscope.ui.widgets import ClippedLabel, tip
 
 
 class Column(NamedTuple):
@@ -62,7 +65,8 @@ VERDICT, BAR = 2, 4
 
 
 class Bar(NamedTuple):
-    share: float
+    parts: tuple[float, ...]
+    """As shares of the longest bar: allocate, upload, the kernel, and download."""
     estimated: bool
     wrong: bool
 
@@ -82,7 +86,6 @@ class _BarPainter(QStyledItemDelegate):
         if (bar := self._table.bars[index.row()]) is None:
             return
         room = QRectF(option.rect).adjusted(10.5, 6.5, -6.5, -6.5)
-        room.setWidth(max(2.0, room.width() * bar.share))
         colour = QColor(colours().wrong if bar.wrong else colours().accent)
         style = Qt.BrushStyle
         fill = (
@@ -96,7 +99,13 @@ class _BarPainter(QStyledItemDelegate):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(QPen(colour, 1))
         painter.setBrush(QBrush(colour, fill))
-        painter.drawRoundedRect(room, 2, 2)
+        left = room.left()
+        for share, opacity in zip(bar.parts, (0.2, 0.45, 1, 0.45), strict=True):
+            if share:
+                width = max(2.0, room.width() * share)
+                painter.setOpacity(opacity)
+                painter.drawRoundedRect(QRectF(left, room.top(), width, room.height()), 2, 2)
+                left += width + 1
         painter.restore()
 
 
@@ -149,9 +158,9 @@ class TimingTable(QTableWidget):
         reports = [self._controller.report(pane) for pane in setup.panes]
         baseline = reports[setup.panes.index(setup.baseline)]
         timings = [each.whole_timing if each and not each.failure else None for each in reports]
-        slowest = max((timing.median for timing in timings if timing), default=1.0)
+        slowest = max((timing.end_to_end for timing in timings if timing), default=1.0)
         self.bars = [
-            Bar(timing.median / slowest, bool(report.crop), status_of(report) == "wrong")
+            Bar(_parts(timing, slowest), bool(report.crop), status_of(report) == "wrong")
             if timing and report
             else None
             for timing, report in zip(timings, reports, strict=True)
@@ -171,6 +180,11 @@ class TimingTable(QTableWidget):
         self.viewport().update()
 
 
+def _parts(timing: Timing, longest: float) -> tuple[float, ...]:
+    allocate, upload, download = timing.transfers or (0, 0, 0)
+    return tuple(each / longest for each in (allocate, upload, timing.median, download))
+
+
 def _cells(report: Report | None, baseline: Report | None) -> list[str]:
     if report is None:
         return [""] * (len(COLUMNS) - 1)
@@ -181,7 +195,7 @@ def _cells(report: Report | None, baseline: Report | None) -> list[str]:
         "  no GPU, so no time" if report.emulated else "",
         wording.speedup_text(report, baseline).replace("detectable ", ""),
         wording.cpu_text(report),
-        wording.transfers_text(report) or wording.spread_text(report),
+        wording.spread_text(report),
     ]
 
 
@@ -201,11 +215,35 @@ class TimingsTab(Tab):
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         self.table = TimingTable(controller)
-        self.column.setContentsMargins(2, 0, 2, 0)
+        self.footnote = ClippedLabel("muted")
+        self.footnote.setContentsMargins(8, 0, 8, 0)
+        self.column.setContentsMargins(2, 0, 2, 2)
+        self.column.setSpacing(0)
         self.column.addWidget(self.table)
+        self.column.addWidget(self.footnote)
 
     @property
     def wanted_height(self) -> int:  # type: ignore[override]
-        return self.table.height_for_rows() + 2
+        has_cuda = any(pane.engine == "cuda" for pane in self.controller.setup.panes)
+        return self.table.height_for_rows() + 4 + has_cuda * self.footnote.sizeHint().height()
 
-    def refresh(self) -> None: ...
+    def state(self) -> Hashable:
+        return self._footnote(), self.wanted_height
+
+    def _footnote(self) -> str:
+        """On the CUDA pane's transfers, which are not in its time."""
+        controller, case = self.controller, self.controller.cuda_case
+        if case is None or (report := controller.report_on(case)) is None:
+            return ""
+        if (whole := report.whole_timing) and whole.transfers:
+            parts = f"{wording.transfers_text(report)}, kernel {duration_text(whole.median)}"
+            return (
+                f"{controller.cuda_title}: {parts}. The pale parts of its "
+                "bar are all but the kernel."
+            )
+        reports = enumerate(map(controller.report, controller.setup.panes), 1)
+        return floor_text(report, controller.card, {f"Pane {n}": r for n, r in reports if r})
+
+    def refresh(self) -> None:
+        self.footnote.show_text(self._footnote())
+        self.footnote.setVisible(any(pane.engine == "cuda" for pane in self.controller.setup.panes))

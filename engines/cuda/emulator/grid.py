@@ -68,9 +68,9 @@ class Grid:
         """Whether to run it."""
         return True
 
-    def passed_barrier(self, site: Site, waiting: int) -> None: ...
+    def passed_barrier(self, site: Site) -> None: ...
 
-    def passed_in_warp(self, site: Site, warp: int) -> None: ...
+    def passed_in_warp(self, site: Site, threads: Sequence[int]) -> None: ...
 
     def run(self) -> None:
         entry = self.program.entry.compile(
@@ -144,7 +144,7 @@ class _Block:
                     f"the threads of a block wait at different barriers: {places}"
                 )
             site = self._sites[barriers.pop()]
-            self._grid.passed_barrier(site, len(self._places) - self._places.count(_FINISHED))
+            self._grid.passed_barrier(site)
             if MEETINGS[site.text].read:
                 present = np.array(self._places) != _FINISHED
                 votes = self._state[at.POSTED :][: len(present)][present]
@@ -177,7 +177,7 @@ class _Block:
                 state[at.ACTIVE + first // WARP_SIZE] = arrived
                 posted = state[at.POSTED + first :][:WARP_SIZE]
                 state[at.PUBLISHED + first :][:WARP_SIZE] = posted
-                self._grid.passed_in_warp(self._sites[self._places[group[0]]], first // WARP_SIZE)
+                self._grid.passed_in_warp(self._sites[self._places[group[0]]], group)
                 return group
         site = self._sites[self._places[waiting[0]]]
         raise DivergentBarrier(

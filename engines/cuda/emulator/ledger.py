@@ -1,6 +1,6 @@
 """What a traced kernel writes down about each memory access, in cells that follow its state.
 
-A *shadow* holds, for each byte, its last writer and one reader. Threads are ordered by a clock that
+A *shadow* holds, for each byte, a writer, an atomic writer and a reader. A clock
 ticks at each new block, barrier and `syncwarp`, so two accesses that no tick parts are a race.
 """
 
@@ -19,20 +19,25 @@ from kernelscope.engines.cuda.wide import QUAD_BYTES
 from kernelscope.engines.image import Array
 
 LOAD, STORE, UPDATE, ATOMIC, FRESH = range(len(get_args(Kind)) + 1)
-SAMPLES = 24
-"""Of each access, by each thread."""
+SAMPLES = 61
+"""Of each access, by each warp. A prime, so that the turns of nested loops spread over them."""
 
 ACTIVE, SAMPLING, ACCESSES, BLOCK, CLOCK, BLOCK_CLOCK, BARRIER_CLOCK, SITES = range(
     at.SIZE, at.SIZE + 8
 )
-# Where each table starts. NEXT_RECORD moves on as records are added.
-KINDS, COUNTS, SAMPLED, RACES, NEXT_RECORD, REGIONS, REGION_COUNT = range(SITES + 1, SITES + 8)
-WARP_CLOCK = REGION_COUNT + 1
-TABLES = WARP_CLOCK + MAX_THREADS_PER_BLOCK // WARP_SIZE
+# Where each table starts. NEXT_RECORD moves on as records are added, as far as RECORDS_END.
+KINDS, COUNTS, SAMPLED, RACES, NEXT_RECORD, REGIONS = range(SITES + 1, SITES + 7)
+RECORDS_END, REGION_COUNT = REGIONS + 1, REGIONS + 2
+WAITING_PATH = REGION_COUNT + 1
+"""One cell for each thread: 1 + the path by which it came to a barrier."""
+MET_CLOCK = WAITING_PATH + MAX_THREADS_PER_BLOCK
+"""A cell for each thread and each lane of its warp: when the two last met at a `syncwarp`."""
+TABLES = MET_CLOCK + MAX_THREADS_PER_BLOCK * WARP_SIZE
 REGION_CELLS = 3
 """Its first address, its end, and its shadow's place. Region 0 is shared memory."""
 RECORD_CELLS = 7
 """Site, path, block, thread, region, offset and size."""
+WRITER, ATOMIC_WRITER, READER, SHADOW_CELLS = range(4)
 
 # A stamp is the clock, the thread, the site, and whether the access is atomic.
 _THREAD_SHIFT, _CLOCK_SHIFT = 17, 27
@@ -49,8 +54,8 @@ def _unordered(state: Array, earlier: int, thread: int, shared: bool) -> bool:
     if clock < state[BLOCK_CLOCK]:
         return not shared
     same_warp = other // WARP_SIZE == thread // WARP_SIZE
-    synchronised = same_warp and clock < state[WARP_CLOCK + thread // WARP_SIZE]
-    return not (other == thread or clock < state[BARRIER_CLOCK] or synchronised)
+    has_met = same_warp and clock < state[MET_CLOCK + thread * WARP_SIZE + other % WARP_SIZE]
+    return not (other == thread or clock < state[BARRIER_CLOCK] or has_met)
 
 
 @step
@@ -59,6 +64,15 @@ def _note_race(state: Array, earlier: int, thread: int, site: int, atomic: int) 
     if not (earlier & atomic or state[cell]):
         apart = OTHER_BLOCK if earlier >> _CLOCK_SHIFT < state[BLOCK_CLOCK] else 0
         state[cell] = apart | (earlier >> _THREAD_SHIFT & 1023) << 10 | thread
+
+
+@step
+def _is_sampled(state: Array, thread: int, site: int, path: int) -> bool:
+    """The first lane on a path decides for its warp, so that a request is sampled whole or not."""
+    cell = state[SAMPLED] + (thread // WARP_SIZE * state[SITES] + site) * SAMPLES + path % SAMPLES
+    if state[cell] == 0:
+        state[cell] = path + 1
+    return bool(state[cell] == path + 1 and state[NEXT_RECORD] < state[RECORDS_END])
 
 
 def _note(state: Array, thread: int, site: int, path: int, address: int, size: int) -> None:
@@ -70,25 +84,23 @@ def _note(state: Array, thread: int, site: int, path: int, address: int, size: i
     offset, kind, shared = address - state[entry], state[state[KINDS] + site], region == 0
     state[ACCESSES] += 1
     state[state[COUNTS] + 2 * site + shared] += 1
-    sampled = state[SAMPLED] + thread * state[SITES] + site
-    if state[SAMPLING] and state[sampled] < SAMPLES:
-        state[sampled] += 1
+    if state[SAMPLING] and _is_sampled(state, thread, site, path):
         record = site, path, state[BLOCK], thread, region, offset, size
         for cell in range(RECORD_CELLS):
             state[state[NEXT_RECORD] + cell] = record[cell]
         state[NEXT_RECORD] += RECORD_CELLS
     atomic, writes = np.int64(kind >= ATOMIC), kind != LOAD and kind != FRESH
     stamp = state[CLOCK] << _CLOCK_SHIFT | thread << _THREAD_SHIFT | site << 1 | atomic
+    own = READER if not writes else ATOMIC_WRITER if atomic else WRITER
     # Reads are far more common than writes, so they look at one byte in four.
     for byte in range(offset, offset + size, 1 if writes else 4):
-        writer = state[entry + 2] + 2 * byte
-        if _unordered(state, state[writer], thread, shared):
-            _note_race(state, state[writer], thread, site, atomic)
-        has_reader = _unordered(state, state[writer + 1], thread, shared)
-        if writes and has_reader:
-            _note_race(state, state[writer + 1], thread, site, atomic)
-        if writes or not has_reader:
-            state[writer + (not writes)] = stamp
+        shadow = state[entry + 2] + SHADOW_CELLS * byte
+        for role in range(SHADOW_CELLS):
+            is_open = _unordered(state, state[shadow + role], thread, shared)
+            if is_open and (writes or role != READER):
+                _note_race(state, state[shadow + role], thread, site, atomic)
+            if role == own and not is_open:  # Otherwise it may still race with this thread.
+                state[shadow + role] = stamp
 
 
 note = compile_cached(_note, _nrt=False, no_cfunc_wrapper=True)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kernelscope.engines.cuda.emulator import ledger
+from kernelscope.engines.cuda.emulator.meetings import MEETINGS
 from kernelscope.engines.cuda.emulator.translate import Rewriter, expression, statements
 
 _MIXED = "({} * 1_000_003 + {}) & (2**40 - 1)"
@@ -49,7 +50,18 @@ class NotingRewriter(Rewriter):
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         if isinstance(target := node.targets[0], ast.Tuple):
             self._unpacked = node.value, len(target.elts)
+            if isinstance(node.value, ast.Name):  # Such as a pixel that was taken earlier.
+                where = self._where(node.value, node.value.id, ledger.LOAD)
+                whole = self.visit(node.value), str(len(target.elts)), "()"
+                self._before.append(ast.Expr(self._call(node, ledger.noted, *where, *whole)))
         return self.generic_visit(node)
+
+    def _meeting(self, node: ast.Call, name: str) -> Any:
+        if MEETINGS[name].whole_block:
+            self._before += statements(
+                node, f"_state[{ledger.WAITING_PATH} + _thread] = {self._path} + 1"
+            )
+        return super()._meeting(node, name)
 
     def _where(self, node: ast.expr, text: str, kind: int) -> tuple[str, ...]:
         self._program.accesses.append((self._source.site(node, text), kind))

@@ -59,13 +59,16 @@ class _TracedGrid(Grid):
         lengths = {
             ledger.KINDS: sites,
             ledger.COUNTS: 2 * sites,
-            ledger.SAMPLED: threads * sites,
+            ledger.SAMPLED: -(-threads // WARP_SIZE) * sites * ledger.SAMPLES,
             ledger.RACES: sites * sites,
             ledger.REGIONS: ledger.REGION_CELLS * len(regions),
             ledger.NEXT_RECORD: ledger.RECORD_CELLS
             * (SAMPLED_RECORDS + threads * sites * ledger.SAMPLES),
         }
-        sizes = [*lengths.values(), *(2 * (stop - start) for start, stop in regions)]
+        sizes = [
+            *lengths.values(),
+            *(ledger.SHADOW_CELLS * (stop - start) for start, stop in regions),
+        ]
         starts = np.cumsum([ledger.TABLES, *sizes])
         self.grow_state(int(starts[-1]))
         self.state[list(lengths)] = starts[: len(lengths)]
@@ -75,21 +78,25 @@ class _TracedGrid(Grid):
             for (cell, length), start in zip(lengths.items(), starts, strict=False)
         }
         self._first_record = int(self.state[ledger.NEXT_RECORD])
+        self.state[ledger.RECORDS_END] = self._first_record + lengths[ledger.NEXT_RECORD]
         self._tables[ledger.KINDS][:] = [kind for _, kind in self.program.accesses]
         self._tables[ledger.REGIONS][:] = np.column_stack([regions, starts[len(lengths) : -1]]).flat
 
     def _tick(self, *cells: int) -> None:
         self.state[[ledger.CLOCK, *cells]] = self.state[ledger.CLOCK] + 1
 
-    def passed_barrier(self, site: Site, waiting: int) -> None:
+    def passed_barrier(self, site: Site) -> None:
         self._tick(ledger.BARRIER_CLOCK)
-        if waiting < (threads := self.launch.threads_per_block):
-            text = f"{site}: only {waiting} of a block's {threads} threads reach this barrier"
+        paths = self.state[ledger.WAITING_PATH :][: self.launch.threads_per_block]
+        if (together := np.count_nonzero(paths == paths.max())) < len(paths):
+            text = f"{site}: only {together} of a block's {len(paths)} threads reach this barrier"
             self.left_out.setdefault(site, text)
+        paths[:] = 0
 
-    def passed_in_warp(self, site: Site, warp: int) -> None:
+    def passed_in_warp(self, site: Site, threads: Sequence[int]) -> None:
         if site.text == "syncwarp":  # Shuffles and votes promise no order in memory.
-            self._tick(ledger.WARP_CLOCK + warp)
+            pairs = np.add.outer(np.multiply(threads, WARP_SIZE), np.mod(threads, WARP_SIZE))
+            self._tick(*(ledger.MET_CLOCK + pairs).flat)
 
     @property
     def _records(self) -> Array:
@@ -110,7 +117,7 @@ class _TracedGrid(Grid):
         return bool(traced) or self._feeds_others
 
     def accesses(self, scale: float) -> Iterator[Access]:
-        records, scale = self._records, scale * math.prod(self.launch.grid) / self.traced_blocks
+        records = self._records
         slots = 2 * records[:, 0] + (records[:, 4] == 0)
         for slot in np.unique(slots).tolist():
             (site, kind), own = self.program.accesses[slot // 2], records[slots == slot]
@@ -217,8 +224,11 @@ def trace(host: Callable[..., None], arrays: Sequence[Array]) -> Trace:
             raise
         found[None] = Problem("fault", str(error))
     accesses: list[Access] = []
+    executed = 0.0
     for kernel, grid in grids:
         found = grid.problems() | found
-        accesses += grid.accesses(max(1, launches[kernel] / TRACED_LAUNCHES))
+        scale = max(1, launches[kernel] / TRACED_LAUNCHES) * math.prod(grid.launch.grid)
+        accesses += grid.accesses(scale / max(1, grid.traced_blocks))
+        executed += int(grid.state[ledger.ACCESSES]) * scale / max(1, grid.traced_blocks)
     traced = sum(grid.traced_blocks for _, grid in grids)
-    return Trace(tuple(_merged(accesses)), tuple(found.values()), blocks, traced)
+    return Trace(tuple(_merged(accesses)), tuple(found.values()), blocks, traced, executed)

@@ -16,14 +16,14 @@ def _cupy_label(_cupy: object, image: Array, out: Array) -> None:
     ndimage.label(image, np.ones((3, 3), bool), out)
 
 
-def _benchmark(title: str, make: Callable[[], Array]) -> Benchmark:
+def _benchmark(title: str, make: Callable[[], Array], on_gpu: bool = False) -> Benchmark:
     return Benchmark(
         title=title,
         inputs=lambda _sample: ((make() > 127) * np.uint8(255),),
         parameters={"threshold": 0},
         peer_name="cv2.connectedComponents",
         peer=lambda image, out: cv2.connectedComponents(image, out),
-        cupy_peer=_cupy_label,
+        cupy_peer=_cupy_label if on_gpu else None,
         required=1.5,
         required_mean=2.5,
         memory_factor=4,
@@ -32,7 +32,7 @@ def _benchmark(title: str, make: Callable[[], Array]) -> Benchmark:
 
 BENCHMARKS = (
     _benchmark("581×429 blobs", lambda: patterns.blobs(429, 581, 28)),
-    _benchmark("4860×3240 blobs", lambda: patterns.blobs(3240, 4860, 120)),
+    _benchmark("4860×3240 blobs", lambda: patterns.blobs(3240, 4860, 120), on_gpu=True),
     _benchmark("4860×3240 texture", lambda: patterns.blobs(3240, 4860, 5)),
     _benchmark("2048×2048 noise", lambda: patterns.noise(2048, 2048)),
 )

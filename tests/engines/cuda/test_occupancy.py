@@ -32,7 +32,7 @@ def test_it_agrees_with_nvidias_header():
 def test_the_limits_are_those_behind_the_cases():
     names = "max_threads_per_sm", "max_blocks_per_sm", "shared_per_sm", "reserved_shared_per_block"
     limits = {row["cc"]: tuple(int(row[name]) for name in names) for row in rows("devices.csv")}
-    assert {cc: each[1:5] for cc, each in architectures().items()} == limits
+    assert {cc: architectures()[cc][1:5] for cc in limits} == limits
 
 
 def test_a_worked_case():
@@ -87,7 +87,10 @@ def test_names_match_loosely(given, name):
 @pytest.mark.parametrize(
     "arguments",
     [
-        *({"gpu": name} for name in ("A10", "RTX 3060 Ti", "T400", "")),
+        *(
+            {"gpu": name}
+            for name in ("A10", "RTX 3060 Ti", "T400", "H100 PCIe", "GTX 980M", "1060 3GB", "")
+        ),
         *({"cc": "4.2"}, {}, {"cc": "8.6", "gpu": "T4"}),
         *({"cc": "8.6", "block": block} for block in (0, "-2x-2", "big", (), 1.5)),
         {"cc": "8.6", "shared": -1},

@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import kernelscope as ks
 from kernelscope.engines.cuda.adapter import cuda
 from kernelscope.engines.cuda.emulator.tracing import trace
 from kernelscope.engines.cuda.requests import costs_of
 from kernelscope.engines.cuda.wide import load_quad, store_quad
+from support import trace_of
 
 FLOATS = np.zeros(4096, np.float32)
 
@@ -154,3 +156,50 @@ def test_unpacking_branches_and_wide_accesses():
     assert (access(found, "image").requests, access(found, "image").sectors) == (3, 12)
     assert (access(found, "out[").requests, access(found, "out[").sectors) == (2, 4)
     assert [each.sectors for each in found.accesses if "16 bytes" in each.text] == [16, 16]
+
+
+@cuda.jit
+def careless(mistake, source, out):
+    counter, thread = cuda.shared.array(32, np.int32), cuda.threadIdx.x
+    if mistake == 0:  # No barrier after clearing.
+        if thread == 0:
+            counter[0] = 0
+        cuda.atomic.add(counter, 0, 1)
+    elif mistake == 1:  # None before reading.
+        cuda.atomic.add(counter, 0, 1)
+        if thread == 31:
+            out[0] = counter[0]
+    elif mistake == 2:  # Each half of the warp waits only for itself.
+        counter[thread] = 1
+        cuda.syncwarp(0xFFFF << (thread & 16))
+        out[thread] = counter[thread ^ 16]
+    else:
+        for turn in range(2):
+            if thread % 2 == turn:
+                cuda.syncthreads()
+
+
+def test_mistakes_that_a_threads_own_turn_could_hide():
+    kinds = [[each.kind for each in traced(careless, (1, 32), n).problems] for n in range(4)]
+    assert kinds == [["race"], ["race"], ["race"], ["barrier"]]
+
+
+@cuda.jit
+def guarded(image, out):
+    lane = cuda.threadIdx.x
+    for turn in range(200):
+        if turn >= lane:
+            pixel = image[turn, 0]
+            out[lane], _ = pixel
+
+
+def test_lanes_that_join_a_long_loop_late_are_sampled_with_the_others():
+    found = traced(guarded, (1, 32), arrays=(np.zeros((200, 1, 2), np.float32), FLOATS))
+    assert (access(found, "pixel").sectors, len(access(found, "out").example.lanes)) == (1, 32)
+
+
+def test_a_kernel_with_no_guard_is_judged_at_the_inputs_own_size(own_catalogue):
+    ks.variant("copy", engine="cuda")(copy_2d)
+    for cols, faults in (768, 0), (769, 1):
+        found = trace_of("copy", "cuda", "copy_2d", np.zeros((96, cols), np.uint8), block="24x8")
+        assert found.count_of("out-of-bounds") == faults

@@ -1,0 +1,47 @@
+"""Each case under the ceiling that applies to it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kernelscope.charts.axes import Axis
+from kernelscope.charts.plots import Plot, Point, Series
+from kernelscope.engines.filter import Work
+from kernelscope.insight.ceilings import Roof
+
+
+class Standing(NamedTuple):
+    number: int
+    name: str
+    work: Work
+    roof: Roof
+    seconds: float | None
+    """None where it has no time, so that only its roof is drawn."""
+
+    @property
+    def share(self) -> float | None:
+        """Of the most that its roof allows."""
+        return self.seconds and max(self.roof.seconds(self.work)) / self.seconds
+
+
+def roofline(standings: Sequence[Standing]) -> Plot:
+    intensities = [each.work.operations / each.work.bytes for each in standings]
+    ridges = [each.roof.peak / each.roof.bandwidth for each in standings]
+    least, most = min(*intensities, *ridges) / 8, max(*intensities, *ridges) * 8
+    series, drawn = [], set()
+    for each, intensity, ridge in zip(standings, intensities, ridges, strict=True):
+        roof = each.roof
+        corners = [
+            Point(at, min(roof.peak, at * roof.bandwidth) / 1e9) for at in (least, ridge, most)
+        ]
+        if roof not in drawn:
+            series.append(
+                Series(roof.name, corners, each.number, "solid" if each.seconds else "dashed")
+            )
+        drawn.add(roof)
+        if each.seconds:
+            rate = each.work.operations / each.seconds / 1e9
+            tip = f"{each.name}: {rate:.3g} GFLOP/s, {each.share:.0%} of its ceiling ({roof.name})"
+            point = Point(intensity, rate, "dot", tip=tip, label=each.name)
+            series.append(Series("", [point], each.number, "none"))
+    x = Axis("Operations for each byte", log=True, span=(least, most))
+    return Plot(x, Axis("GFLOP/s", log=True), series)

@@ -1,0 +1,121 @@
+"""`sweep`"""
+
+import signal
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.text import Text
+
+from kernelscope.cases import resolve_values
+from kernelscope.cli.asking import Asked
+from kernelscope.cli.output import print_json, progress_bar, show, table
+from kernelscope.cli.running import choose_variants
+from kernelscope.compute.session import Session
+from kernelscope.engines.errors import InputError
+from kernelscope.engines.variant import Variant
+from kernelscope.records import exporting
+from kernelscope.records.analysis import conclusions
+from kernelscope.records.record import SIZE, Record, SweptAxis
+from kernelscope.sweeps.ranges import listed_values
+from kernelscope.sweeps.search import Search
+from kernelscope.sweeps.sweep import Curve, Plan, Sweep
+
+SAVE_SECONDS = 1.0
+
+
+def _curves_and_axes(
+    variants: Sequence[Variant], given: dict[str, Any], searching: bool
+) -> tuple[list[Curve], list[SweptAxis]]:
+    """A flag with several values is an axis. If none has, the last that is given is one."""
+    known = {n: s for each in variants for n, s in Curve(each, {}).settings().items()}
+    texts = {name.replace("_", "-"): str(text) for name, text in given.items()}
+    lists = {
+        name: listed_values(known[name], text) for name, text in texts.items() if name in known
+    }
+    for name in texts.keys() - known.keys():
+        if "," in texts[name]:
+            owners = " or ".join(f"{each.engine} {each.name}" for each in variants)
+            raise InputError(f"{owners} has no {name} to sweep: choose from {', '.join(known)}")
+    swept = [name for name, values in lists.items() if len(values) > 1]
+    swept = swept or ([] if searching else list(lists)[-1:])
+    if not (swept or searching):
+        example = "--threads 1,2" if "threads" in known else "--size 64..1024"
+        raise InputError(f"nothing to sweep: give a list or a range, such as {example}")
+    if len(swept) > 2 and not searching:
+        raise InputError(f"a sweep has one axis or two, not {', '.join(swept)}")
+    fixed = {n: lists[n][0] if n in lists else text for n, text in texts.items() if n not in swept}
+    for each in variants:
+        resolve_values(each, {name: value for name, value in fixed.items() if name != SIZE})
+    return [Curve(each, fixed) for each in variants], [SweptAxis(n, lists[n]) for n in swept]
+
+
+def _measure(sweep: Sweep, session: Session, outputs: Sequence[Path]) -> None:
+    """JSON is saved on the way, so that even a kill leaves the points so far."""
+    saved = 0.0
+    with progress_bar() as bar:
+        line = bar.add_task("Sweeping")
+        while True:
+            is_new = sweep.advance(session)
+            if sweep.is_finished:
+                return
+            if is_new:
+                bar.update(line, completed=len(sweep.results), total=sweep.planned, refresh=True)
+            if is_new and sweep.results and time.monotonic() - saved > SAVE_SECONDS:
+                saved = time.monotonic()
+                for path in (each for each in outputs if each.suffix.lower() == ".json"):
+                    exporting.export(sweep.record(), path)
+            session.advance()
+
+
+def show_record(record: Record) -> None:
+    show(Text(exporting.title_of(record), "bold"), "\n")
+    show(table(*exporting.table_of(record), numeric=exporting.NUMERIC), "")
+    for line in *conclusions(record), *exporting.findings_of(record):
+        show(line)
+
+
+def sweep_cases(
+    engines: tuple[str, ...],
+    variants: tuple[str, ...],
+    baseline: str | None,
+    strict: bool,
+    outputs: tuple[Path, ...],
+    find_best: bool,
+    **arguments: Any,
+) -> int:
+    asked, interrupted = Asked.of(arguments), False
+    asked.check_exports(outputs)
+    with asked.session() as session:
+        images = asked.opened()
+        asked.filter.accept(images)
+        chosen, base = choose_variants(
+            asked, engines or ["multicore"], variants or ["tuned"], baseline
+        )
+        curves, axes = _curves_and_axes(chosen, asked.values, find_best)
+        machine = session.wait_until_ready().machine
+        plan = Plan(
+            images, curves, axes, asked.card(session), machine, base, asked.full, asked.max_pixels
+        )
+        sweep = Search(plan) if find_best else Sweep(plan)
+        usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            _measure(sweep, session, outputs)
+        except KeyboardInterrupt:
+            interrupted = True
+        finally:
+            signal.signal(signal.SIGTERM, usual)
+    record = sweep.record()
+    for path in outputs if record.results else ():
+        exporting.export(record, path)
+    if asked.as_json:
+        print_json(record.document())
+    elif record.results:
+        show_record(record)
+        for path in outputs:
+            show(f"Saved {path}")
+    if interrupted:
+        raise click.Abort
+    return int(strict and any(each.status in ("wrong", "failed") for each in record.results))

@@ -1,0 +1,346 @@
+"""Why a case is wrong or no faster: each finding is its evidence, and the next thing to try.
+
+A rule sees measurements and compiled code, and never a variant's name. Where those do not settle
+the matter, it says nothing.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kernelscope.compute.report import ratio_text
+from kernelscope.engines.code import GpuKernel, Tally
+from kernelscope.engines.cuda.traces import Access
+from kernelscope.engines.knobs import CORES
+from kernelscope.insight import describing as words
+from kernelscope.insight.ceilings import Roof, floor_of, roof_for, threads_of
+from kernelscope.insight.evidence import Evidence
+from kernelscope.measure.timing import INTERVAL_SAMPLES, Timing, differ, duration_text
+
+NEAR_BANDWIDTH = 0.5
+NEAR_PEAK = 0.3
+"""Less, since the peak needs every step to be a fused multiply-add."""
+MORE_OPERATIONS, MORE_ACCESSES = 8, 6
+"""Times the filter's least. The tuned variants stay under half of these."""
+MOSTLY = 0.5
+SELDOM = 0.25
+SLOWER = 1.1
+FEW_REGIONS = 10
+"""A run shorter than so many starts of the threads has little to share out."""
+WASTED_SECTORS = 2.5
+LOW_OCCUPANCY = 0.5
+DWARFING, DWARFING_FLOOR = 2, 8
+"""Transfers over kernel time. A floor must be dwarfed by more, since no kernel reaches it."""
+NOISY = 0.1
+
+
+class Finding(NamedTuple):
+    id: str
+    text: str
+
+
+class _Placed(NamedTuple):
+    roof: Roof
+    timing: Timing
+    of_bandwidth: float
+    of_peak: float
+
+
+def _placed(evidence: Evidence) -> _Placed | None:
+    report, roof = (
+        evidence.report,
+        evidence.ceilings and roof_for(evidence.report, evidence.ceilings),
+    )
+    if not (roof and report.is_right and report.timing and report.work):
+        return None
+    moving, computing = (each / report.timing.median for each in roof.seconds(report.work))
+    return _Placed(roof, report.timing, moving, computing)
+
+
+def _tally(evidence: Evidence) -> Tally | None:
+    """Only where compiled code is most of the time."""
+    tally = evidence.tally
+    return tally if tally and tally.compiled_share > MOSTLY and tally.counts.operations else None
+
+
+def _kernels(evidence: Evidence) -> tuple[GpuKernel, ...]:
+    return evidence.code.gpu if evidence.code else ()
+
+
+def _accesses(evidence: Evidence, space: str) -> list[Access]:
+    return (
+        [each for each in evidence.trace.accesses if each.space == space] if evidence.trace else []
+    )
+
+
+def _traced(kind: str, advice: str) -> Callable[[Evidence], str]:
+    def rule(evidence: Evidence) -> str:
+        problems = evidence.trace.problems if evidence.trace else ()
+        texts = (
+            f"In the emulator, {each.text}. {advice}" for each in problems if each.kind == kind
+        )
+        return next(texts, "")
+
+    return rule
+
+
+def _race(evidence: Evidence) -> str:
+    report = evidence.report
+    is_parallel = report.case.variant.engine == "cuda" or threads_of(report) > 1
+    if traced := _traced("race", "Put a barrier or a new launch between, or use an atomic.")(
+        evidence
+    ):
+        return traced
+    if report.varies and is_parallel and not report.is_right:
+        return (
+            "Repeats of the same run gave different outputs, so threads write where others read or "
+            "write. Give each thread its own part, or its own copy to combine afterwards."
+        )
+    return ""
+
+
+def _dead_code(evidence: Evidence) -> str:
+    advice = "Store the result, and time it again."
+    tally, is_wrong = evidence.tally, bool(evidence.report.verdict) and not evidence.report.is_right
+    if (
+        tally
+        and tally.unused
+        and tally.counts.operations < (tally.least or 0) * MOSTLY
+        and is_wrong
+    ):
+        return (
+            f"Nothing uses {' or '.join(tally.unused)}, so the compiler deleted that work: "
+            f"{tally.counts.operations:,} operations ran where the filter "
+            f"needs {tally.least:,.0f}. " + advice
+        )
+    loading = {each.kernel for each in _accesses(evidence, "global") if each.kind == "load"}
+    for kernel in _kernels(evidence):
+        if kernel.cubin.global_loads == 0 and (kernel.name in loading or evidence.report.skipped):
+            return (
+                f"{kernel.name} compiles to {kernel.cubin.instructions} instructions and not one "
+                "load: nothing that it stores depends on its input, so the "
+                f"work was deleted. {advice}"
+            )
+        if kernel.unused and is_wrong:
+            return (
+                f"Nothing uses {' or '.join(kernel.unused)}, so the compiler deleted that work and "
+                f"left {kernel.cubin.instructions} instructions in {kernel.name}. {advice}"
+            )
+    return ""
+
+
+def _more_work(evidence: Evidence) -> str:
+    tally, trace = evidence.tally, evidence.trace
+    advice = "Change the algorithm before the threads: tuned shows a cheaper one."
+    if tally and tally.least and tally.counts.operations >= MORE_OPERATIONS * tally.least:
+        part = f" on the middle {tally.part}" * bool(tally.part)
+        ratio = ratio_text(tally.counts.operations / tally.least)
+        return f"It executed {ratio} the operations that the filter needs, counted{part}. {advice}"
+    if trace and trace.least and trace.executed >= MORE_ACCESSES * trace.least:
+        ratio = ratio_text(trace.executed / trace.least)
+        return (
+            f"Its memory accesses alone are {ratio} the operations that the filter needs. {advice}"
+        )
+    return ""
+
+
+def _memory_bound(evidence: Evidence) -> str:
+    placed = _placed(evidence)
+    if placed is None or placed.of_bandwidth < max(NEAR_BANDWIDTH, placed.of_peak):
+        return ""
+    rate = placed.roof.bandwidth / 1e9
+    return (
+        f"It moves {placed.of_bandwidth * rate:,.1f} GB/s, and the ceiling here is {rate:,.1f} "
+        f"({placed.roof.name}). Only moving fewer bytes will help much: use a narrower type, or "
+        "fuse it with the next step."
+    )
+
+
+def _compute_bound(evidence: Evidence) -> str:
+    placed = _placed(evidence)
+    if placed is None or placed.of_peak < max(NEAR_PEAK, 2 * placed.of_bandwidth):
+        return ""
+    peak = placed.roof.peak / 1e9
+    return (
+        f"It does {placed.of_peak * peak:,.0f} GFLOP/s of a peak of "
+        f"{peak:,.0f}, while memory needs "
+        f"at most {max(placed.of_bandwidth, 0.01):.0%} of its time. More cores or fewer operations "
+        "will help, and rearranging memory will not."
+    )
+
+
+def _thread_overhead(evidence: Evidence) -> str:
+    report, alone, threads = evidence.report, evidence.alone, threads_of(evidence.report)
+    if not (alone and alone.timing and report.timing and evidence.ceilings) or alone.crop:
+        return ""
+    ours, one, region = report.timing, alone.timing, evidence.ceilings.cpu.region_seconds
+    is_slower = differ(ours, one) and ours.median > SLOWER * one.median
+    is_too_short = one.median < FEW_REGIONS * region and ours.median * SLOWER > one.median
+    if threads > CORES or not (is_slower or is_too_short):
+        return ""
+    return (
+        f"{threads} threads take {duration_text(ours.median)} and one takes "
+        f"{duration_text(one.median)}; each start of the threads costs "
+        f"{duration_text(region)} here. "
+        "Give each start more work: a larger input, or the threads on the outermost loop."
+    )
+
+
+def _oversubscribed(evidence: Evidence) -> str:
+    timing, threads = evidence.report.timing, threads_of(evidence.report)
+    if threads <= CORES or timing is None or timing.cpu is None:
+        return ""
+    return (
+        f"{threads} threads take turns on {words.counted(CORES, 'core')}, and kept only "
+        f"{timing.cpu / timing.median:.1f} busy. Use {CORES}."
+    )
+
+
+def _is_near_a_ceiling(evidence: Evidence) -> bool:
+    return bool(_memory_bound(evidence) or _compute_bound(evidence))
+
+
+def _not_vectorised(evidence: Evidence) -> str:
+    tally = _tally(evidence)
+    if tally is None or not evidence.report.is_right or _is_near_a_ceiling(evidence):
+        return ""
+    if (share := tally.counts.in_vectors / tally.counts.operations) >= SELDOM:
+        return ""
+    return (
+        f"{'Only ' + format(share, '.0%') if share >= 0.005 else 'None'} of its operations ran in "
+        "vector registers. Make the innermost loop a plain one along a "
+        "row, with no branch, call or "
+        "sum that carries from one turn to the next."
+    )
+
+
+def _float64(evidence: Evidence) -> str:
+    advice = "Wrap literals and sums in float32(): a bare 0.3 is a float64."
+    for kernel in _kernels(evidence):
+        if count := kernel.cubin.float64_instructions:
+            return (
+                f"{kernel.name} has {words.counted(count, 'float64 instruction')}, which run at "
+                f"1/{kernel.card.architecture.float64_slowdown} of the float32 rate on the "
+                f"{kernel.card.name}. {advice}"
+            )
+    tally = _tally(evidence)
+    if tally is None or _is_near_a_ceiling(evidence):
+        return ""
+    counts = tally.counts
+    if counts.float64 < max(MOSTLY * counts.floats, SELDOM * counts.operations):
+        return ""
+    return (
+        f"{counts.float64 / counts.floats:.0%} of its floating-point operations were float64, of "
+        f"which a vector holds half as many. {advice}"
+    )
+
+
+def _transfer_bound(evidence: Evidence) -> str:
+    report, advice = evidence.report, "Keep the data on the GPU for several steps, or use the CPU."
+    if report.timing and (moves := report.timing.transfers):
+        moving, kernel = moves.upload + moves.download, report.timing.median
+        if moving < DWARFING * kernel:
+            return ""
+        return (
+            f"Transfers take {duration_text(moving)}, and the kernel "
+            f"{duration_text(kernel)}. {advice}"
+        )
+    floor, trace = floor_of(report, evidence.card), evidence.trace
+    is_light = trace and trace.least and trace.executed < 2 * trace.least
+    if not (floor and is_light and floor.transfers >= DWARFING_FLOOR * floor.kernel):
+        return ""
+    return (
+        f"By the {evidence.card.name}'s specifications, not by "
+        "measurement, transfers need at least "
+        f"{duration_text(floor.transfers)}, and the kernel only "
+        f"{duration_text(floor.kernel)}. {advice}"
+    )
+
+
+_OCCUPANCY_ADVICE = {
+    "registers": "Try max-registers, or another block size.",
+    "shared": "Use less shared memory for each thread.",
+    "warps": "Try a block size that divides the SM's threads.",
+}
+
+
+def _low_occupancy(evidence: Evidence) -> str:
+    for kernel in _kernels(evidence)[:1]:
+        if (found := kernel.occupancy).occupancy < LOW_OCCUPANCY:
+            advice = _OCCUPANCY_ADVICE.get(found.limiters[0], "Use a larger block.")
+            return (
+                f"On the {kernel.card.name}, {kernel.name}'s theoretical occupancy is "
+                f"{words.occupancy_text(found)}. {advice}"
+            )
+    return ""
+
+
+def _spills(evidence: Evidence) -> str:
+    for kernel in _kernels(evidence):
+        if spilled := kernel.cubin.spill_bytes:
+            return (
+                f"At {kernel.cubin.registers} registers, {kernel.name} spills {spilled:,} bytes a "
+                "thread to local memory. Raise max-registers, or keep fewer values at once."
+            )
+    return ""
+
+
+def _uncoalesced(evidence: Evidence) -> str:
+    accesses = _accesses(evidence, "global")
+    moved = sum(each.sectors * each.requests for each in accesses)
+    least = sum(each.least_sectors * each.requests for each in accesses)
+    if not accesses or moved < WASTED_SECTORS * least:
+        return ""
+    worst = max(accesses, key=lambda each: (each.sectors - each.least_sectors) * each.requests)
+    return (
+        f"In the memory model, a warp touches {worst.sectors:.0f} sectors at {worst.text} "
+        f"({worst.place}) where {worst.least_sectors:.0f} would do. Let threadIdx.x run along the "
+        "last index, in a block at least 32 wide."
+    )
+
+
+def _bank_conflicts(evidence: Evidence) -> str:
+    plain = (each for each in _accesses(evidence, "shared") if each.kind != "atomic")
+    if (worst := next(filter(words.is_wasteful, plain), None)) is None:
+        return ""
+    return (
+        f"In the memory model, {worst.text} ({worst.place}) is a {worst.worst_ways}-way bank "
+        "conflict. Pad the shared array's rows by one, or let threadIdx.x run along its last index."
+    )
+
+
+def _noisy(evidence: Evidence) -> str:
+    timing = evidence.report.timing
+    if timing is None or timing.count < INTERVAL_SAMPLES or timing.spread < NOISY:
+        return ""
+    return (
+        f"After {timing.count} samples the time is only known to ±{timing.spread:.0%}. Close other "
+        "programs, or use a larger input, before you trust a small difference."
+    )
+
+
+RULES: dict[str, Callable[[Evidence], str]] = {
+    "race": _race,
+    "divergent-barrier": _traced("barrier", "Let every thread reach it, and guard only the work."),
+    "out-of-bounds": _traced("out-of-bounds", "Guard the index at the edges."),
+    "dead-code": _dead_code,
+    "more-work": _more_work,
+    "transfer-bound": _transfer_bound,
+    "thread-overhead": _thread_overhead,
+    "oversubscribed": _oversubscribed,
+    "memory-bound": _memory_bound,
+    "compute-bound": _compute_bound,
+    "not-vectorised": _not_vectorised,
+    "uncoalesced": _uncoalesced,
+    "bank-conflicts": _bank_conflicts,
+    "float64": _float64,
+    "spills": _spills,
+    "low-occupancy": _low_occupancy,
+    "noisy": _noisy,
+}
+"""What to mend first comes first."""
+
+
+def findings(evidence: Evidence) -> list[Finding]:
+    if evidence.report.failure:
+        return []
+    return [Finding(name, text) for name, rule in RULES.items() if (text := rule(evidence))]

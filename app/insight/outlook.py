@@ -1,0 +1,29 @@
+"""With no GPU: the floor on a CUDA case's time, and whether the CPU is already under it."""
+
+from collections.abc import Mapping
+
+from kernelscope.compute.report import Report
+from kernelscope.engines.cuda.cards import Card
+from kernelscope.insight.ceilings import floor_of
+from kernelscope.measure.timing import duration_text
+
+
+def floor_text(report: Report, card: Card, others: Mapping[str, Report]) -> str:
+    """`others` are by name."""
+    if (floor := floor_of(report, card)) is None:
+        return ""
+    text = (
+        f"A bound from the {card.name}'s specifications, not a time: at least "
+        f"{duration_text(floor.transfers)} of transfers and "
+        f"{duration_text(floor.kernel)} of kernel."
+    )
+    timed = {
+        name: each.timing.median
+        for name, each in others.items()
+        if each.is_right and each.timing and not each.crop
+    }
+    if not timed:
+        return text
+    name = min(timed, key=timed.__getitem__)
+    outcome = "so the CPU wins" if timed[name] < sum(floor) else "so that card might win"
+    return f"{text} {name} takes {duration_text(timed[name])}, {outcome}."

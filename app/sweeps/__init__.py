@@ -1,0 +1,1 @@
+"""Running a case over many values, and searching for the best."""

@@ -1,0 +1,230 @@
+"""Takes a session through a sweep's points, a few at a time, and keeps what each gave."""
+
+import itertools
+import math
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from kernelscope.cases import Case, Inputs
+from kernelscope.compute.report import Report
+from kernelscope.compute.session import Session
+from kernelscope.engines import catalogue
+from kernelscope.engines.cuda.cards import Card
+from kernelscope.engines.errors import InputError
+from kernelscope.engines.image import Image
+from kernelscope.engines.knobs import THREADS
+from kernelscope.engines.settings import Setting
+from kernelscope.engines.variant import Variant
+from kernelscope.files.reading import MAX_PIXELS, check_size
+from kernelscope.insight.evidence import evidence_on, questions_for
+from kernelscope.records.record import EVERYWHERE, SIZE, Record, Swept, SweptAxis
+from kernelscope.results import Result, explained, result_of, with_speedup
+from kernelscope.sweeps.ranges import INPUT_SIZE, MOST_POINTS, resized
+
+GROUP = "sweep"
+BATCH = 4
+"""Points that are sampled in alternation. More would hold back the first of them."""
+Place = tuple[int, ...]
+"""A curve, then a place on each axis."""
+
+
+class Curve(NamedTuple):
+    variant: Variant
+    values: Mapping[str, object]
+    """Its parameters and knobs by name, where they are not swept."""
+
+    def settings(self) -> dict[str, Setting]:
+        parameters = catalogue.find_filter(self.variant.filter).parameters
+        return {each.name: each for each in (*parameters, *self.variant.knobs, INPUT_SIZE)}
+
+
+@dataclass(frozen=True)
+class Plan:
+    images: Sequence[Image]
+    """As they were opened."""
+    curves: Sequence[Curve]
+    axes: Sequence[SweptAxis]
+    card: Card
+    machine: dict[str, Any] = field(default_factory=dict)
+    baseline: int | None = None
+    """The curve that speed-ups are over. Otherwise it is the first right result."""
+    full: bool = False
+    max_pixels: int = MAX_PIXELS
+
+
+def coarse_first(count: int) -> list[int]:
+    """The ends, then the middle, then the middles of the halves, and so on."""
+    order, spans = list(dict.fromkeys([0, count - 1])), [(0, count - 1)]
+    for low, high in spans:
+        if high - low > 1:
+            order.append(middle := (low + high) // 2)
+            spans += [(low, middle), (middle, high)]
+    return order
+
+
+def _curve_names(curves: Sequence[Curve], swept: Sequence[str]) -> list[str]:
+    has_filters = len({each.variant.filter for each in curves}) > 1
+    names = [f"{v.filter}, " * has_filters + f"{v.engine} {v.name}" for v, _ in curves]
+
+    def apart(curve: Curve) -> str:
+        knobs = (k.name for k in curve.variant.knobs if k.name not in swept)
+        differing = (n for n in knobs if len({repr(each.values.get(n)) for each in curves}) > 1)
+        return "".join(f", {name} {curve.values.get(name, 'as usual')}" for name in differing)
+
+    return [n + apart(c) * (names.count(n) > 1) for n, c in zip(names, curves, strict=True)]
+
+
+class Sweep:
+    """Call `advance` after each of the session's turns, on the same thread."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.is_finished = plan, False
+        self.axes = list(plan.axes)
+        self.results: dict[Place, Result] = {}
+        self.best: Place | None = None
+        self.conclusion = ""
+        self.planned = len(self._places())
+        if self.planned > MOST_POINTS:
+            raise InputError(f"that is {self.planned:,} points, over the limit of {MOST_POINTS:,}")
+        self._inputs: dict[tuple[str, object], Inputs] = {}
+        self._cases: dict[Place, Case] = {}
+        self._batches, self._trial = self.batches(), 0
+
+    def _places(self) -> list[Place]:
+        """Coarse first."""
+        orders = [coarse_first(len(axis.values)) for axis in self.axes]
+        turns = sorted(itertools.product(*map(range, map(len, orders))), key=lambda t: (max(t), t))
+        places = (
+            (
+                number,
+                *(
+                    order[at] if axis.name in curve.settings() else EVERYWHERE
+                    for axis, order, at in zip(self.axes, orders, turn, strict=True)
+                ),
+            )
+            for turn in turns
+            for number, curve in enumerate(self.plan.curves)
+        )
+        return list(dict.fromkeys(places))
+
+    def values_at(self, place: Place) -> dict[str, Any]:
+        pairs = zip(self.axes, place[1:], strict=True)
+        swept = {axis.name: axis.values[at] for axis, at in pairs if at != EVERYWHERE}
+        return {**self.plan.curves[place[0]].values, **swept}
+
+    def batches(self) -> Generator[Sequence[Place], None, None]:
+        """Each is finished before the next is asked for."""
+        for _, alike in itertools.groupby(self._places(), lambda at: self.values_at(at).get(SIZE)):
+            yield from in_batches(list(alike))
+
+    def _case(self, place: Place) -> Case:
+        variant, values = self.plan.curves[place[0]].variant, self.values_at(place)
+        definition, size = catalogue.find_filter(variant.filter), values.pop(SIZE, None)
+        if (key := (definition.name, size)) not in self._inputs:
+            self._inputs = {old: kept for old, kept in self._inputs.items() if old[1] == size}
+            images = self.plan.images
+            if size is not None:
+                sides = INPUT_SIZE.parse(size)
+                assert isinstance(sides, tuple)
+                pages = math.prod(images[0].spatial_shape[:-2])
+                check_size(f"size {size}", pages * math.prod(sides), self.plan.max_pixels)
+                images = [resized(each, sides) for each in images]
+            self._inputs[key] = Inputs.of(definition, definition.accept(images))
+        case = Case.of(variant, self._inputs[key], values, self.plan.full)
+        return replace(case, trial=self._trial)
+
+    def _impossible(self, place: Place, reason: str) -> Result:
+        curve, values = self.plan.curves[place[0]], self.values_at(place)
+        variant, definition = curve.variant, catalogue.find_filter(curve.variant.filter)
+        parameters, knobs = (
+            {each.name: values.get(each.name, each.plain(each.default)) for each in group}
+            for group in (definition.parameters, variant.knobs)
+        )
+        sides = INPUT_SIZE.parse(values[SIZE]) if SIZE in values else None
+        return Result(
+            filter=variant.filter,
+            variant=variant.name,
+            engine=variant.engine,
+            parameters=parameters,
+            knobs=knobs,
+            status="skipped",
+            message=reason,
+            shape=[
+                *(sides[::-1] if isinstance(sides, tuple) else self.plan.images[0].spatial_shape)
+            ],
+        )
+
+    def _begin(self, session: Session) -> None:
+        self._cases, self._trial = {}, self._trial + 1
+        while not self._cases and not self.is_finished:
+            batch = next(self._batches, ())
+            self.is_finished = not batch
+            for place in batch:
+                try:
+                    self._cases[place] = self._case(place)
+                except InputError as error:
+                    self.results[place] = self._impossible(place, str(error))
+        session.submit(list(self._cases.values()), GROUP)
+        session.ask([], GROUP)
+
+    def advance(self, session: Session) -> bool:
+        """Whether there is something new in its record."""
+        if self.is_finished:
+            return False
+        reports = session.reports()
+        own = {place: reports[case] for place, case in self._cases.items()}
+        questions = [q for each in own.values() for q in questions_for(each, self.plan.card)]
+        session.ask(questions, GROUP)
+        replies = session.replies()
+        if not any(each.activity for each in own.values()) and all(map(replies.get, questions)):
+            for place, report in own.items():
+                evidence = evidence_on(report, self.plan.card, replies.get, self._alone(own))
+                self.results[place] = replace(explained(evidence), output=None)
+            self._begin(session)
+            return True
+        checked = {at: each for at, each in own.items() if each.verdict and each.timing}
+        early = {
+            at: replace(result_of(r), output=None)
+            for at, r in checked.items()
+            if at not in self.results
+        }
+        self.results |= early
+        return bool(early)
+
+    @staticmethod
+    def _alone(own: Mapping[Place, Report]) -> Any:
+        singles = {r.case: r for r in own.values() if r.case.values.get(THREADS.keyword) == 1}
+        return singles.get
+
+    def stop(self, session: Session) -> None:
+        """What was measured is kept."""
+        self.is_finished, self._cases, self._inputs = True, {}, {}
+        session.submit([], GROUP)
+        session.ask([], GROUP)
+
+    def _baseline_for(self, place: Place, places: Sequence[Place]) -> Result | None:
+        timed = [
+            at for at in places if self.results[at].status == "ok" and self.results[at].median_ms
+        ]
+        if self.plan.baseline is not None:
+            timed = [at for at in timed if at[0] == self.plan.baseline]
+            timed.sort(key=lambda at: -sum(a == b for a, b in zip(at[1:], place[1:], strict=True)))
+        return self.results[timed[0]] if timed else None
+
+    def record(self) -> Record:
+        places, first = sorted(self.results), self.plan.images[0]
+        results = [with_speedup(self.results[at], self._baseline_for(at, places)) for at in places]
+        swept = Swept(
+            [replace(axis, values=list(axis.values)) for axis in self.axes],
+            _curve_names(self.plan.curves, [axis.name for axis in self.axes]),
+            [list(place) for place in places],
+            self.planned,
+            places.index(self.best) if self.best else None,
+            self.conclusion,
+        )
+        return Record(results, self.plan.machine, first.title, swept)
+
+
+def in_batches(places: Sequence[Place]) -> Iterator[Sequence[Place]]:
+    return (places[first : first + BATCH] for first in range(0, len(places), BATCH))

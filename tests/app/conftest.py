@@ -1,0 +1,21 @@
+import json
+
+import pytest
+
+from kernelscope.cli import main
+from kernelscope.files.writing import write_image
+from support import picture
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_image(tmp_path / "[b]photo.png", picture((48, 64, 3)))
+
+    def run(line):
+        with pytest.raises(SystemExit) as exited:
+            main(line.replace("PHOTO", "[b]photo.png").split())
+        out, err = capsys.readouterr()
+        return exited.value.code, json.loads(out) if "--json" in line and out else out, err
+
+    return run

@@ -1,0 +1,173 @@
+"""Each finding, where it fires and where it must not. Times and ceilings here are invented."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numba import njit
+
+import kernelscope as ks
+from kernelscope.compute import tasks
+from kernelscope.compute.report import Report
+from kernelscope.engines.binding import Transfers
+from kernelscope.engines.ceilings import CpuCeilings, GpuCeilings, Level, Rate
+from kernelscope.engines.cuda.adapter import INSTALLED, cuda
+from kernelscope.engines.cuda.cards import find_card
+from kernelscope.engines.filter import Verdict
+from kernelscope.engines.knobs import CORES
+from kernelscope.insight.ceilings import Ceilings, ceilings_question
+from kernelscope.insight.evidence import Evidence
+from kernelscope.insight.findings import findings
+from kernelscope.insight.outlook import floor_text
+from kernelscope.measure.timing import Timing
+from support import case_of, picture
+
+CARD = find_card("RTX 3060")
+LEVELS = (
+    Level("L2", 10**5, False, Rate(1e11, 2e11)),
+    Level("memory", None, True, Rate(1e10, 1.5e10)),
+)
+CEILINGS = Ceilings(
+    CpuCeilings(2, LEVELS, Rate(1e11, 2e11), Rate(5e10, 1e11), 2e-5),
+    GpuCeilings(3e11, 1e10, 1e10, 1e13, 2e11, 1e-5),
+)
+needs_compiler = pytest.mark.skipif(not INSTALLED, reason="numba-cuda has no wheels here")
+
+
+def timed(name, seconds, engine="serial", spread=0.01, transfers=None, right=True, **values):
+    case = case_of(name, engine, "tuned", picture((500, 500, 3)), **values)
+    timing = Timing(seconds, seconds * (1 - spread), seconds * (1 + spread), 30, seconds, transfers)
+    work = tasks.least_work(case, None)
+    return Report(case, "", verdict=Verdict(right), timing=timing, work=work, whole_work=work)
+
+
+def ids(report, **more):
+    return {each.id for each in findings(Evidence(report, CARD, CEILINGS, **more))}
+
+
+def found(name, variant, engine="serial", image=None, **values):
+    image = picture((64, 128, 3)) if image is None else image
+    return {
+        each["id"]
+        for each in ks.run(name, image, engine=engine, variant=variant, **values).findings
+    }
+
+
+def test_memory_and_compute_bound():
+    assert ids(timed("grey", 1.2e-4)) == {"memory-bound"}  # 1 MB, at 10 GB/s.
+    assert ids(timed("matmul", 4e-3)) == {"compute-bound"}  # 250 MFLOP, at 100 GFLOP/s.
+    assert ids(timed("grey", 1e-3)) == ids(timed("matmul", 0.1)) == set()
+    assert ids(timed("grey", 1.2e-4, right=False)) == set()
+
+
+def test_the_ceiling_is_that_of_the_level_that_holds_the_data():
+    cpu = CEILINGS.cpu
+    assert [cpu.level_for(1.5e5, threads).name for threads in (1, 2)] == ["memory", "L2"]
+    assert [cpu.at(LEVELS[1].bandwidth, n) for n in (1, 2, 4)] == [1e10, 1.5e10, 1.5e10]
+
+
+@pytest.mark.skipif(CORES < 2, reason="two threads are already too many")
+@pytest.mark.parametrize(
+    ("one", "two", "fires"),
+    [(1e-3, 2e-3, True), (5e-5, 5e-5, True), (1e-3, 6e-4, False), (1e-2, 1e-2, False)],
+)
+def test_thread_overhead(one, two, fires):
+    alone, both = (timed("nlm", s, "multicore", threads=n) for n, s in ((1, one), (2, two)))
+    assert ("thread-overhead" in ids(both, alone=alone)) == fires
+
+
+def test_oversubscribed_and_noisy():
+    assert ids(timed("grey", 1, "multicore", threads=CORES + 1)) == {"oversubscribed"}
+    assert ids(timed("grey", 1, "multicore", threads=CORES)) == set()
+    assert ids(timed("grey", 1, spread=0.2)) == {"noisy"}
+
+
+def test_transfers_that_were_measured():
+    moves = Transfers(1e-5, 1e-3, 1e-3)
+    assert ids(timed("grey", 1e-4, "cuda", transfers=moves)) == {"transfer-bound"}
+    assert ids(timed("grey", 1e-2, "cuda", transfers=moves)) == set()
+
+
+def test_whether_the_cpu_beats_a_cards_floor_is_computed():
+    emulated = replace(timed("grey", 1, "cuda"), timing=None, emulated=True)
+    quick, slow = (floor_text(emulated, CARD, {"It": timed("grey", s)}) for s in (3e-5, 4e-5))
+    assert "specifications, not a time: at least 31.7 µs of transfers and 2.78 µs" in quick
+    assert (quick.endswith("the CPU wins."), slow.endswith("might win.")) == (True, True)
+
+
+def test_outputs_that_vary_are_a_race_only_on_several_threads_and_when_wrong():
+    wrong = replace(timed("grey", 1, "multicore", right=False, threads=2), varies=True)
+    assert "race" in ids(wrong)
+    assert "race" not in ids(replace(wrong, varies=False)) | ids(
+        replace(wrong, verdict=Verdict(True))
+    )
+    assert "race" not in ids(replace(timed("grey", 1, right=False), varies=True))
+
+
+@pytest.mark.parametrize(
+    ("finding", "name", "fires", "must_not"),
+    [
+        ("more-work", "nlm", "direct", "moving-sums"),
+        ("dead-code", "nlm", "dead-store", "direct"),
+        ("not-vectorised", "matmul", "direct", "reordered"),
+        ("float64", "fft", "radix-2", "tuned"),
+    ],
+)
+def test_what_cpu_code_executes(finding, name, fires, must_not):
+    image = picture((24, 64))
+    assert [finding in found(name, each, image=image) for each in (fires, must_not)] == [
+        True,
+        False,
+    ]
+
+
+@needs_compiler
+@pytest.mark.parametrize(
+    ("findings_", "name", "fires", "values"),
+    [
+        ({"uncoalesced", "bank-conflicts"}, "frame-sums", "column-major", {}),
+        ({"dead-code"}, "nlm", "dead-store", {"window": 5}),
+        ({"float64"}, "grey", "float-planar", {}),
+        ({"race", "more-work"}, "label", "fixed-scans", {}),
+        ({"spills"}, "matmul", "tuned", {"max_registers": 32}),
+        ({"low-occupancy"}, "copy", "tuned", {"block": 32}),
+    ],
+)
+def test_what_cuda_code_and_its_trace_show(findings_, name, fires, values):
+    usual = {"window": 5} if name == "nlm" else {}
+    assert findings_ <= found(name, fires, "cuda", **values)
+    assert not findings_ & found(name, "tuned", "cuda", **usual)
+
+
+@needs_compiler
+def test_transfers_dwarf_a_grey_conversion_and_not_a_denoiser():
+    assert "transfer-bound" in found("grey", "tuned", "cuda", picture((512, 512, 3)))
+    assert "transfer-bound" not in found("nlm", "tuned", "cuda", picture((32, 128)))
+
+
+@needs_compiler
+def test_a_name_makes_no_finding(own_catalogue):
+    @ks.variant("copy", engine="serial")
+    @njit
+    def dead_store(image, out):
+        for row in range(len(out)):
+            for col in range(out.shape[1]):
+                out[row, col] = image[row, col]
+
+    @ks.variant("copy", engine="cuda")
+    @cuda.jit
+    def perfect(image, out):
+        row, col = cuda.grid(2)
+        if row < out.shape[0] and col < out.shape[1]:
+            out[row, col] = image[row, col] * 0.5 + image[row, col] * 0.5
+
+    image = picture((128, 128), np.float32)
+    assert not found("copy", "dead_store", image=image) & {"dead-code", "float64", "more-work"}
+    assert found("copy", "perfect", "cuda", image) >= {"uncoalesced", "float64"}
+
+
+def test_the_ceilings_are_measured_once_and_kept():
+    first, second = ([ceilings_question().task() for _ in range(2)][-1] for _ in range(2))
+    assert first == second
+    assert [each.name for each in first.cpu.levels][-1] == "memory"
+    assert min(first.cpu.region_seconds, *first.cpu.float64, *first.cpu.levels[0].bandwidth) > 0

@@ -1,0 +1,217 @@
+"""Saved results, and what is made of them. The times here are invented."""
+
+import csv
+import json
+import xml.etree.ElementTree as ElementTree
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from kernelscope import InputError, Result
+from kernelscope.charts.palette import LIGHT
+from kernelscope.charts.shapes import Drawing, Text
+from kernelscope.engines import catalogue
+from kernelscope.engines.knobs import BLOCK, THREADS
+from kernelscope.records import analysis
+from kernelscope.records.exporting import FORMATS, export, markdown_of
+from kernelscope.records.plotting import metrics_of, plots_of
+from kernelscope.records.record import Record, Swept, SweptAxis, read_record
+from kernelscope.sweeps.ranges import INPUT_SIZE, listed_values
+from kernelscope.sweeps.sweep import coarse_first
+from support import DATA
+
+SAVED = DATA / "results-1.json"
+WINDOW, _, SIGMA = catalogue.find_filter("nlm").parameters
+
+
+def result(ms, **more):
+    usual = {
+        "filter": "grey",
+        "variant": "tuned",
+        "engine": "multicore",
+        "status": "ok",
+        "shape": [8, 8],
+    }
+    return Result(median_ms=ms, interval_ms=[0.99 * ms, 1.01 * ms], samples=20, **usual | more)
+
+
+def swept(axis, values, *curves):
+    places = [[number, at] for number, curve in enumerate(curves) for at in range(len(curve))]
+    sweep = Swept([SweptAxis(axis, values)], list("ABC"[: len(curves)]), places, len(places))
+    return Record([each for curve in curves for each in curve], {"cores": 8}, "photo.png", sweep)
+
+
+def by_threads(share):
+    threads = [1, 2, 4, 8, 16]
+    times = [100 * (share + (1 - share) / min(n, 8)) for n in threads]
+    return swept(
+        "threads",
+        threads,
+        [result(t, knobs={"threads": n}) for n, t in zip(threads, times, strict=True)],
+    )
+
+
+def texts(plot):
+    plot(drawing := Drawing(800, 400, LIGHT))
+    return [each.text for each in drawing.shapes if isinstance(each, Text)]
+
+
+@pytest.mark.parametrize(
+    ("setting", "text", "values"),
+    [
+        (THREADS, "1, 2,2", [1, 2]),
+        (THREADS, "1-2,100000", [1, 2, 100000]),
+        (WINDOW, "3..9", [3, 5, 7, 9]),
+        (WINDOW, "3:15:6", [3, 9, 15]),
+        (SIGMA, "0.1:0.3:0.1", [0.1, 0.2, 0.3]),
+        (BLOCK, "32..128,16X16,64x64", [32, 64, 128, "16x16", "64x64"]),
+        (INPUT_SIZE, "10:100:x3,20x10", [10, 30, 90, "20x10"]),
+    ],
+)
+def test_lists_and_ranges(setting, text, values):
+    assert listed_values(setting, text) == values
+
+
+@pytest.mark.parametrize("text", ["", "3,", "4", "9..3", "3:9:0", "3:9:x1", "1..2..3", "3:5:."])
+def test_a_bad_range_is_refused(text):
+    with pytest.raises(InputError, match="window"):
+        listed_values(WINDOW, text)
+
+
+@given(st.integers(1, 60))
+def test_coarse_first_visits_every_point_once_from_the_ends(count):
+    order = coarse_first(count)
+    assert (sorted(order), order[:2][-1]) == (list(range(count)), count - 1)
+
+
+@given(st.floats(0.05, 0.9))
+def test_the_fitted_serial_share_is_amdahls(share):
+    record = by_threads(share)
+    assert analysis.serial_share(
+        analysis.thread_times(analysis.curves_of(record)[0]), 8
+    ) == pytest.approx(share)
+    assert {"ideal", "CPU time, all threads"} & set(texts(plots_of(record)[0])) == {"ideal"}
+
+
+def test_a_wrong_or_impossible_point_is_marked_and_never_wins():
+    points = [
+        result(5),
+        result(1, status="wrong"),
+        replace(result(1), median_ms=None, status="skipped"),
+        result(9),
+    ]
+    record = swept("block", [32, 64, "64x64", 128], points)
+    assert analysis.conclusions(record)[0] == "Fastest: block 32, at 5.00 ms."
+    assert [p.mark for p in plots_of(record)[0].series[0].points] == [
+        "ring",
+        "wrong",
+        "impossible",
+        "dot",
+    ]
+
+
+def test_where_one_engine_overtakes_another_or_that_it_never_does():
+    sides = [10, 100, 1000]
+    flat, rising, slow = (
+        [result(time(n * n), shape=[n, n]) for n in sides]
+        for time in (lambda _: 1.0, lambda pixels: pixels / 1000, lambda pixels: 5.0 * pixels)
+    )
+    record = swept("size", sides, flat, rising, slow)
+    assert [each.text for each in analysis.crossings(record)] == [
+        "A overtakes B at about 1,000 pixels.",
+        "C never overtakes A at these sizes.",
+        "C never overtakes B at these sizes.",
+    ]
+    plot = plots_of(record, "Throughput")[0]
+    assert (plot.x.log, plot.y.log, plot.series[0].points[2].y) == (True, True, pytest.approx(1000))
+
+
+def test_a_baseline_lies_over_the_points_that_both_have():
+    old = swept("threads", [2, 3], [result(7), result(8)])
+    (baseline,) = (
+        s for s in plots_of(by_threads(0.2), None, old)[0].series if "baseline" in s.name
+    )
+    assert [(point.x, point.y) for point in baseline.points] == [(2, 0.007)]
+
+
+def test_a_format_1_file_opens_whole(tmp_path):
+    export(read_record(SAVED), again := tmp_path / "again.json")
+    stored, written = (json.loads(path.read_bytes()) for path in (SAVED, again))
+    assert all(
+        old.items() <= new.items()
+        for old, new in zip(stored["results"], written["results"], strict=True)
+    )
+    assert stored | {"results": None} == written | {"results": None}
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (SAVED.read_bytes()[:900], "cut short or damaged"),
+        (b"[" * 100_000, "cut short or damaged"),
+        (b'{"cats": 1}', "not a Kernelscope results file"),
+        (b'{"format": 2, "results": []}', "format 2, from a newer Kernelscope"),
+        (b'{"format": 1}', "has no 'results'"),
+        (SAVED.read_bytes().replace(b'"ok"', b'"fine"'), r"results\[0\].status cannot be"),
+    ],
+    ids=range(6),
+)
+def test_a_damaged_or_newer_file_is_explained(tmp_path, content, said):
+    (path := tmp_path / "bad.json").write_bytes(content)
+    with pytest.raises(InputError, match=f"bad.json.*{said}"):
+        read_record(path)
+
+
+def places_in(node):
+    children = (
+        node.items()
+        if isinstance(node, dict)
+        else enumerate(node)
+        if isinstance(node, list)
+        else ()
+    )
+    for key, child in children:
+        yield node, key
+        yield from places_in(child)
+
+
+@settings(max_examples=400)
+@given(data=st.data())
+def test_any_damage_is_refused_or_can_be_shown(tmp_path_factory, data):
+    stored, path = json.loads(SAVED.read_bytes()), tmp_path_factory.getbasetemp() / "any.json"
+    places = list(places_in(stored))
+    node, key = places[data.draw(st.integers(0, len(places) - 1))]
+    node[key] = data.draw(st.sampled_from([None, -1, 0, 7, 1e39, float("nan"), True, "x", [], {}]))
+    path.write_text(json.dumps(stored))
+    try:
+        record = read_record(path)
+    except InputError:
+        return
+    assert all(texts(plot) for name in metrics_of(record) for plot in plots_of(record, name))
+    assert markdown_of(record)
+
+
+def test_names_stay_text_in_every_export(tmp_path):
+    name = '=cmd|<script>alert("&")</script> [a](b) *c*\nd'
+    record = swept("threads", [1, 2], [result(ms, variant=name, message=name) for ms in (2, 1)])
+    record = replace(record, input=name, sweep=replace(record.sweep, curves=[name]))
+    for extension in FORMATS:
+        export(record, tmp_path / f"out{extension}")
+    tags, parser = set(), HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.update([tag, *dict(attributes)])
+    parser.feed((tmp_path / "out.html").read_text(encoding="utf-8"))
+    assert ("svg" in tags, tags & {"script", "src", "href", "link"}) == (True, set())
+    assert name.replace("\n", " ") in "".join(
+        ElementTree.parse(tmp_path / "out.svg").getroot().itertext()
+    )
+    with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as file:
+        assert [row["variant"] for row in csv.DictReader(file)] == [f"'{name}"] * 2
+    escaped = r'=cmd\|\<script\>alert("\&")\</script\> \[a\](b) \*c\* d'
+    assert f"| {escaped} |" in (tmp_path / "out.md").read_text(encoding="utf-8")
+    with Image.open(tmp_path / "out.png") as image:
+        assert (image.size, len(image.getcolors(10**6)) > 20) == ((1640, 760), True)
+    assert read_record(tmp_path / "out.json").results[0].variant == name

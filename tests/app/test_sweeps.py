@@ -1,0 +1,80 @@
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from kernelscope.records.record import read_record
+from support import wait_for
+
+
+def test_a_sweep_checks_every_point_and_saves_what_it_prints(command, tmp_path):
+    line = "sweep fft PHOTO --variant chunked --threads 1,2,100000 --json -o out.json -o out.csv"
+    status, document, _ = command(line)
+    points = [(r["knobs"]["threads"], r["status"], r["speedup"]) for r in document["results"]]
+    assert (status, points) == (0, [(1, "ok", 1), (2, "wrong", None), (100000, "skipped", None)])
+    assert json.loads((tmp_path / "out.json").read_text()) == document
+
+
+def test_two_axes_and_sizes(command):
+    _, document, _ = command("sweep nlm PHOTO -e serial -w 3,5 -n 3 --size 16,70x20 --json")
+    points = [(each["parameters"]["window"], each["shape"]) for each in document["results"]]
+    assert points == [(3, [16, 16]), (3, [20, 70]), (5, [16, 16]), (5, [20, 70])]
+    assert [axis["name"] for axis in document["sweep"]["axes"]] == ["window", "size"]
+
+
+def test_a_block_sweep_gives_occupancy_and_load_efficiency(command):
+    status, document, _ = command(
+        "sweep copy PHOTO -e cuda --block 32,256,64x64 --cc 8.6 --json --strict"
+    )
+    small, usual, impossible = document["results"]
+    assert (status, small["occupancy"], usual["occupancy"], usual["load_efficiency"]) == (
+        0,
+        1 / 3,
+        1,
+        1,
+    )
+    assert (usual["median_ms"] is None, impossible["status"]) == (usual["emulated"], "skipped")
+    assert "over the limit of 1024" in impossible["message"]
+
+
+def test_find_best_confirms_a_right_winner(command):
+    _, document, _ = command(
+        "sweep fft PHOTO --variant chunked --find-best --threads 1,2 --chunk 1,64 --json"
+    )
+    best = document["results"][document["sweep"]["best"]]
+    assert (best["status"], best["knobs"]["threads"]) == ("ok", 1)
+    assert "Timed again beside it, the runner-up" in document["sweep"]["conclusion"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        ("", "nothing to sweep"),
+        ("--threads 0,1", "threads must be"),
+        ("-e serial --threads 1,2", "has no threads to sweep"),
+        ("-w 3,5 -n 3,5 -s 1,2", "one axis or two"),
+        ("-w 3,5 --find-best", "window is no knob"),
+        ("-w 3,5 -o out.xls", "end it in .json"),
+    ],
+)
+def test_a_bad_sweep_is_refused(command, flags, said):
+    status, _, error = command(f"sweep nlm PHOTO {flags}")
+    assert (status, said in error) == (2, True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+def test_an_interrupted_sweep_keeps_its_points(tmp_path, name):
+    line = "-m kernelscope sweep grey --size 16:900:4 -o out.json --json"
+    with subprocess.Popen(
+        [sys.executable, *line.split()], cwd=tmp_path, stdout=subprocess.PIPE
+    ) as process:
+        wait_for((tmp_path / "out.json").exists)
+        process.send_signal(getattr(signal, name))
+        printed = process.stdout.read()
+    record = read_record(tmp_path / "out.json")
+    assert 0 < len(record.results) < record.sweep.planned
+    if name == "SIGINT":
+        assert (process.returncode, json.loads(printed)) == (130, record.document())

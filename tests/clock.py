@@ -1,0 +1,45 @@
+"""Measures how far a comparison can be trusted: `uv run python tests/clock.py [TRIES]`.
+
+It is a benchmark, not a test. Each try is a whole comparison, made as the window makes it.
+"""
+
+import sys
+from dataclasses import replace
+
+from kernelscope.cases import Case, Inputs
+from kernelscope.cli.asking import finish
+from kernelscope.compute.report import speedup
+from kernelscope.compute.session import Session
+from kernelscope.engines import catalogue
+from kernelscope.engines.image import Image
+from kernelscope.files.samples import load_sample
+
+
+def case_on(rows):
+    definition, image = catalogue.find_filter("nlm"), load_sample("noisy-camera").pixels
+    inputs = Inputs.of(definition, [Image(image[:rows, :256].copy())])
+    return Case.of(
+        catalogue.find_variant("nlm", "serial", "tuned"), inputs, {"window": 7, "patch": 3}
+    )
+
+
+def measure(tries):
+    usual, larger, same, found, ratios = case_on(200), case_on(240), 0, 0, []
+    with Session() as session:
+        for attempt in range(tries):
+            cases = [
+                replace(each, trial=3 * attempt + n)
+                for n, each in enumerate((usual, usual, larger))
+            ]
+            first, again, longer = finish(session, cases)
+            gain = speedup(first, longer)
+            same += not speedup(first, again).detectable
+            found += gain.detectable and gain.ratio > 1
+            ratios.append(gain.ratio)
+    print(f"Against itself: no detectable difference in {same} of {tries} tries")
+    print(f"Against 20% more rows: slower in {found} of {tries} tries")
+    print(f"The median of those ratios: {sorted(ratios)[tries // 2]:.3f}")
+
+
+if __name__ == "__main__":
+    measure(int(sys.argv[1]) if sys.argv[1:] else 100)

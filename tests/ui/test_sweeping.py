@@ -1,0 +1,125 @@
+from dataclasses import replace
+
+import pytest
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtWidgets import QApplication, QFileDialog
+
+from kernelscope.records.exporting import export
+from kernelscope.records.record import read_record
+from kernelscope.view.examples import examples
+from support import DATA
+
+
+def test_one_click_sweeps_a_slider_and_a_point_sets_it(app, qtbot, tmp_path):
+    app.choose_filter("grey")
+    sweeps, tab = app.window.sweeps, app.window.sweep_tab
+    app.window.sidebar.knobs.controls["chunk"].sweep.click()
+    app.until(lambda: len(sweeps.record.results) >= 2)
+    app.do("Cancel")
+    app.until(lambda: tab.status.text().startswith("Stopped after"))
+    assert {"auto", 1024} <= {each.knobs["chunk"] for each in sweeps.record.results}
+    view = tab.views[0]
+    (spot,) = (each for each in view.drawing.spots if each.key.knobs["chunk"] == 1024)
+    qtbot.mouseClick(view, Qt.MouseButton.LeftButton, pos=QPointF(*spot.place).toPoint())
+    assert app.window.sidebar.knobs.controls["chunk"].field.text() == "1024"
+
+    app.do("Copy as Markdown")
+    assert all(
+        part in QApplication.clipboard().text() for part in ("| multicore | tuned |", "cores")
+    )
+    app.do("Save results")
+    dialog = app.window.findChild(QFileDialog)
+    dialog.fileSelected.emit(str(saved := tmp_path / "mine.json"))
+    dialog.reject()
+    app.until(saved.exists)
+    sweeps.open(saved, as_baseline=True)
+    app.until(lambda: [each.name for each in tab.plots[0].series][-1].endswith("(baseline)"))
+
+
+def test_the_window_opens_saved_results_and_keeps_them_after_a_bad_file(open_window, tmp_path):
+    export(
+        replace(read_record(DATA / "results-1.json"), input="<b>x</b>"),
+        saved := tmp_path / "r.json",
+    )
+    app = open_window(saved)
+    tab = app.window.sweep_tab
+    app.until(lambda: tab.isVisible() and tab.plots)
+    tab.show_metric("Table")
+    assert ("<b>x</b>" in tab.status.text(), "threads 2" in tab.table.toPlainText()) == (True, True)
+    (newer := tmp_path / "newer.json").write_text('{"format": 9}')
+    app.controller.open_files([newer])
+    app.until(lambda: "newer Kernelscope" in app.window.banner.message.text())
+    assert app.window.sweeps.file_name == "r.json"
+
+
+def test_the_roofline_and_the_findings(app):
+    app.choose_variant(app.cards[0], "direct")
+    why = app.tab("Why")
+    app.until(lambda: "more-work" in why.text.toPlainText())
+    roofline = app.tab("Roofline")
+    app.until(lambda: roofline.view.chart and len(roofline.view.drawing.spots) >= 2)
+    assert "float64, GFLOP/s" in roofline.table.toPlainText()
+
+
+def statuses(app):
+    return [report.is_right for report in app.reports]
+
+
+def found(app, number):
+    why = app.tab("Why")
+    pane = app.controller.setup.panes[number]
+    app.until(lambda: "Gathering" not in str(why._rows(pane)))
+    return {name for name, _ in why._rows(pane)}
+
+
+def points(app, count=None):
+    sweeps = app.window.sweeps
+    app.until(
+        lambda: not sweeps.is_running if count is None else len(sweeps.record.results) >= count
+    )
+    return sweeps.record.results
+
+
+def transfer_shares(app):
+    points(app)
+    return {s.name.split(",")[0]: s.points[-1].y for s in app.window.sweep_tab.plots[0].series}
+
+
+LESSONS = {
+    "slow-denoiser": lambda app: (
+        all(statuses(app)) and "more-work" in found(app, 0) - found(app, 2)
+    ),
+    "wrong-labels": lambda app: (
+        statuses(app) == [False, True]
+        and all(p.status == ("ok" if p.variant == "tuned" else "wrong") for p in points(app))
+        and max(p.occupancy for p in points(app) if p.status == "wrong") > 0.9
+    ),
+    "by-column": lambda app: {"uncoalesced", "bank-conflicts"} <= found(app, 0) - found(app, 1),
+    "all-transfers": lambda app: (
+        (share := transfer_shares(app))["matmul"] < 0.8 < min(share["grey"], share["copy"])
+    ),
+    "one-line": lambda app: statuses(app) == [True, False] and "dead-code" in found(app, 1),
+    "two-threads": lambda app: all(statuses(app)) and all(p.cpu_ms for p in points(app, 2)),
+    "wrong-loop": lambda app: all(statuses(app)) and "more-work" in found(app, 1) - found(app, 2),
+    "fft-in-pieces": lambda app: (
+        statuses(app) == [False, True]
+        and all(
+            (p.status == "wrong") == (p.variant == "chunked" and p.knobs["threads"] > 1)
+            for p in points(app)
+            if p.status != "skipped"
+        )
+    ),
+}
+
+
+@pytest.mark.parametrize("name", examples())
+def test_an_example_teaches_its_lesson(open_window, photo, name):
+    app, example = open_window(photo), examples()[name]
+    app.do(example.title)
+    app.until(lambda: app.window.banner.message.text() == example.text)
+    assert [axis.name for axis in app.window.sweeps.record.sweep.axes] == list(example.sweep)
+    assert app.window.drawer.current.title == example.tab
+    if name in ("slow-denoiser", "by-column", "one-line", "wrong-loop"):
+        app.controller.start_sweep(None)  # Its lesson is in the panes.
+    app.checked()
+    assert LESSONS[name](app)

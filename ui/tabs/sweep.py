@@ -1,0 +1,138 @@
+"""Runs sweeps, and shows them, or a results file, as plots or as a table."""
+
+from collections.abc import Hashable
+
+from PySide6.QtWidgets import QHBoxLayout, QLineEdit, QTextBrowser
+
+from kernelscope.charts.plots import Plot
+from kernelscope.engines.errors import InputError
+from kernelscope.records.analysis import conclusions
+from kernelscope.records.exporting import html_table, machine_text, title_of
+from kernelscope.records.plotting import metrics_of, plots_of
+from kernelscope.records.record import SweptAxis
+from kernelscope.sweeps.ranges import MOST_STOPS, listed_values, slider_values
+from kernelscope.ui.chart_view import ChartView
+from kernelscope.ui.controller import Controller
+from kernelscope.ui.sweeping import Sweeps
+from kernelscope.ui.tabs.base import Tab
+from kernelscope.ui.widgets import Choices, ClippedLabel, button, label, row_of, tip
+
+NOTHING_ELSE, TABLE = "nothing else", "Table"
+MOST_PLOTS, HEAT_MAP_STOPS = 2, 7
+EMPTY = (
+    "Click “sweep” beside any slider to try all its values. Each point is checked and timed, and a "
+    "click on one sets the sliders."
+)
+
+
+class SweepTab(Tab):
+    title = "Sweep"
+    help = "Time against a slider or the input's size"
+    wanted_height = 320
+
+    def __init__(self, controller: Controller, sweeps: Sweeps) -> None:
+        super().__init__(controller)
+        self.sweeps = sweeps
+        self.first, self.second = Choices("What to sweep"), Choices("A second axis")
+        self.shown, self.values = (
+            Choices("What to show"),
+            QLineEdit(placeholderText="its usual values"),
+        )
+        self.values.setAccessibleName("Values")
+        self.values.setToolTip(
+            tip("A list or a range: 1,2,4 or 3..21 or 0.1:0.5:0.1 or 64:1024:x2")
+        )
+        self.values.setProperty("role", "value")
+        self.values.setMaximumWidth(130)
+        self.second.setToolTip(tip("With a second axis, the selected pane gives a heat map."))
+        self.go = button("Sweep", "Measure a curve for each pane that has this setting", self._go)
+        best = "Search the selected pane's knobs, and set them to the fastest"
+        self.best = button("Find best", best, sweeps.find_best)
+        self.status, self.summary = ClippedLabel("muted"), ClippedLabel(lines=2)
+        self.views = [ChartView("Sweep") for _ in range(MOST_PLOTS)]
+        self.table = QTextBrowser(openLinks=False)
+        self.plots: list[Plot] = []
+        self._wanted_metric = ""
+        middle = QHBoxLayout()
+        for view in self.views:
+            view.picked.connect(sweeps.apply)
+            middle.addWidget(view)
+        middle.addWidget(self.table)
+        axes = self.first, label("over", "muted"), self.values, label("and", "muted"), self.second
+        self.column.addLayout(row_of(*axes, self.go, self.best, self.status, self.shown))
+        self.column.addLayout(middle, 1)
+        self.column.addWidget(self.summary)
+        self.values.returnPressed.connect(self._go)
+        self.first.activated.connect(self.values.clear)
+        self.shown.textActivated.connect(self.show_metric)
+        sweeps.changed.connect(self.update_tab)
+
+    def show_metric(self, name: str) -> None:
+        self._wanted_metric = name
+        self.update_tab()
+
+    def sweep(self, name: str) -> None:
+        """One click on a slider's button."""
+        self._offer()
+        self.first.setCurrentText(name)
+        self.second.setCurrentText(NOTHING_ELSE)
+        self.values.clear()
+        self._go()
+
+    def _go(self) -> None:
+        settings, chosen = (
+            self.sweeps.settings(),
+            (self.first.currentText(), self.second.currentText()),
+        )
+        names = [name for name in dict.fromkeys(chosen) if name in settings]
+        most = HEAT_MAP_STOPS if len(names) > 1 else MOST_STOPS
+        axes = [SweptAxis(name, slider_values(settings[name], most)) for name in names]
+        try:
+            if text := self.values.text().strip():
+                axes[0] = SweptAxis(names[0], listed_values(settings[names[0]], text))
+        except InputError as error:
+            self.controller.problem.emit(str(error))
+            return
+        self.sweeps.start(axes)
+
+    def _offer(self) -> None:
+        names = list(self.sweeps.settings())
+        self.first.offer(names)
+        self.second.offer([NOTHING_ELSE, *names])
+
+    def state(self) -> Hashable:
+        sweeps = self.sweeps
+        shown = id(sweeps.record), id(sweeps.baseline), sweeps.is_running, self._wanted_metric
+        return *shown, *sweeps.settings()
+
+    def _status(self) -> str:
+        record = self.sweeps.record
+        if record is None:
+            return ""
+        if self.sweeps.file_name:
+            return f"{self.sweeps.file_name}: {title_of(record)}; {machine_text(record)}"
+        done, planned = len(record.results), record.sweep.planned if record.sweep else 0
+        if self.sweeps.is_running:
+            return f"Measuring… {done} of {max(done, planned)}"
+        return f"Stopped after {done} of {planned}" if done < planned else title_of(record)
+
+    def refresh(self) -> None:
+        self._offer()
+        record = self.sweeps.record
+        self.shown.offer([*metrics_of(record), TABLE] if record and record.results else [])
+        self.shown.setVisible(self.shown.count() > 0)
+        self.shown.setCurrentIndex(max(0, self.shown.findText(self._wanted_metric)))
+        is_table = self.shown.currentText() == TABLE
+        self.plots = (
+            plots_of(record, self.shown.currentText(), self.sweeps.baseline) if record else []
+        )
+        notice = "Measuring the first points…" if self.sweeps.is_running else EMPTY
+        for number, view in enumerate(self.views):
+            view.show_chart(self.plots[number] if number < len(self.plots) else None, notice)
+            view.setVisible(not is_table and number < max(1, len(self.plots)))
+        self.table.setVisible(is_table)
+        if record and is_table:
+            self.table.setHtml(html_table(record))
+        self.status.show_text(self._status())
+        more = [f"An export has all {len(self.plots)} maps."] * (len(self.plots) > MOST_PLOTS)
+        self.summary.show_text(" ".join([*conclusions(record), *more]) if record else "")
