@@ -5,7 +5,7 @@ The names below are the public interface. Everything in the sub-packages is priv
 
 from kernelscope.engines.cuda.occupancy import Occupancy
 from kernelscope.engines.errors import InputError, KernelError
-from kernelscope.library import apply, load, occupancy, run, variant
+from kernelscope.library import apply, filter, load, occupancy, run, variant
 from kernelscope.results import Result
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Occupancy",
     "Result",
     "apply",
+    "filter",
     "load",
     "occupancy",
     "run",

@@ -1,5 +1,6 @@
 """A case: a filter, a variant, an engine, an input and values."""
 
+import math
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,9 +14,24 @@ from kernelscope.engines.image import Array, Image
 from kernelscope.engines.knobs import ALL_KNOBS
 from kernelscope.engines.settings import Setting, Value
 from kernelscope.engines.variant import Variant
+from kernelscope.measure.memory import check_fits
 
 Values = tuple[tuple[str, Value], ...]
 """(keyword, value) pairs."""
+
+
+REFERENCE_BYTES = 24
+"""For each sample, where a reference is worked out whole: a few arrays in float64."""
+
+
+def _bytes_needed(definition: Filter, accepted: Sequence[Image]) -> float:
+    """The inputs, shared and copied; the output, a repeat and the reference; and the check."""
+    arrays = [image.pixels for image in accepted]
+    shape, dtype = definition.layout(*arrays)
+    checking = 0 if definition.by_tiles else REFERENCE_BYTES * max(math.prod(shape), arrays[0].size)
+    return (
+        2 * sum(each.nbytes for each in arrays) + 3 * math.prod(shape) * dtype.itemsize + checking
+    )
 
 
 @dataclass(frozen=True)
@@ -33,6 +49,10 @@ class Inputs:
     @classmethod
     def of(cls, definition: Filter, accepted: Sequence[Image]) -> Self:
         """Slow for large images."""
+        if definition.built_in:
+            check_fits(
+                f"{definition.name} on {accepted[0].name}", _bytes_needed(definition, accepted)
+            )
         defaults = {each.keyword: each.default for each in definition.parameters}
         automatic = definition.settled([image.pixels for image in accepted], defaults)
         notes = dict.fromkeys(note for image in accepted for note in image.notes)
@@ -75,7 +95,7 @@ class Case:
 
     @property
     def filter(self) -> Filter:
-        return catalogue.find_filter(self.variant.filter)
+        return catalogue.filter_for(self.variant)
 
     @property
     def has_pages(self) -> bool:

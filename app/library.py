@@ -4,10 +4,10 @@ import math
 import os
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,10 +25,13 @@ from kernelscope.engines.cuda.cards import USUAL_CARD, find_card, named_card
 from kernelscope.engines.cuda.occupancy import Occupancy, calculate
 from kernelscope.engines.errors import InputError
 from kernelscope.engines.image import Array, Image
+from kernelscope.engines.own.declaring import settings_of
+from kernelscope.engines.own.filters import define_filter
 from kernelscope.engines.settings import Integer
 from kernelscope.files.reading import MAX_PIXELS, read_image
 from kernelscope.files.video import is_video
 from kernelscope.insight.evidence import companion, evidence_on, questions_for
+from kernelscope.measure.memory import check_fits
 from kernelscope.results import Result, explained
 
 
@@ -73,8 +76,9 @@ def apply(
     parameters, knobs = resolve_values(chosen, values)
     arrays = [image.pixels for image in _accepted(filter_name, inputs)]
     definition = catalogue.find_filter(filter_name)
-    shape, dtype = definition.layout(*arrays)
+    shape, dtype = definition.layout_for(arrays, parameters)
     if out is None:
+        check_fits(f"the output of {filter_name}", math.prod(shape) * dtype.itemsize)
         out = np.empty(shape, dtype)
     elif (
         not isinstance(out, np.ndarray)
@@ -100,7 +104,7 @@ def _finished(works: list[Work]) -> list[Work]:
             if isinstance(reply, Answer):
                 step.receive(reply.value, True)
             elif isinstance(reply, Failure):
-                work.fail(reply.reason)
+                work.fail(reply)
     return works
 
 
@@ -167,11 +171,48 @@ def _whole(name: str, given: object, low: int) -> int:
     return number
 
 
-def variant(filter_name: str, /, *, engine: str) -> Callable[[Function], Function]:
+def variant(
+    filter_name: str,
+    /,
+    *,
+    engine: str | Sequence[str],
+    knobs: Mapping[str, Iterable[Any]] | None = None,
+) -> Callable[[Function], Function]:
     """Register your own function as a variant of a filter, under the function's name.
 
     It takes the filter's inputs and `out`, then any parameters or knobs that it names. On the CPU
     it is an `njit` function or any Python callable. For `cuda` it is a kernel, launched on a 2-D
     grid that covers `out` with x along the columns, or a host function that launches kernels.
+    `knobs` gives the values of knobs of its own, which are arguments too.
     """
-    return catalogue.variant(filter_name, engine=engine)
+    catalogue.find_filter(filter_name)
+
+    def register(function: Function) -> Function:
+        own = settings_of(function, knobs or {})
+        return catalogue.variant(filter_name, engine=engine, knobs=own)(function)
+
+    return register
+
+
+def filter(
+    name: str,
+    /,
+    *,
+    parameters: Mapping[str, Iterable[Any]] | None = None,
+    tolerance: float | None = None,
+    grey: bool = False,
+) -> Callable[[Function], Function]:
+    """Define a filter by a plain function of its inputs and parameters that returns what is right.
+
+    `parameters` gives each one's values. `tolerance` is how far a variant may be off, in the
+    output's units: by default nothing for integers, and 10⁻⁴ of the largest magnitude for floats.
+    With `grey`, a colour input is made grey first.
+    """
+    if not isinstance(name, str):
+        raise InputError("give the filter a name, as in @ks.filter('box-blur')")
+
+    def define(function: Function) -> Function:
+        define_filter(name, function, parameters or {}, tolerance, grey)
+        return function
+
+    return define

@@ -57,6 +57,8 @@ class Result:
     load_efficiency: float | None = None
     values: dict[str, int | float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    printed: str = ""
+    """What the kernel printed in one run."""
     findings: list[dict[str, str]] = field(default_factory=list)
     output: Array | None = field(default=None, repr=False)
 
@@ -100,6 +102,7 @@ def result_of(report: Report) -> Result:
         estimated_ms=ms.median * report.scale if ms and report.crop else None,
         checked_share=report.reference.share if report.reference else None,
         values=report.values,
+        printed=report.printed,
         notes=list(case.inputs.notes),
         output=report.output if report.has_picture else None,
     )

@@ -10,6 +10,8 @@ VERDICTS = {"ok": "✓ Right", "wrong": "✗ Wrong", "failed": "! Failed", "skip
 
 
 def verdict_text(report: Report) -> str:
+    if report.skipped:
+        return "Not run"
     return "✓ Part right" if report.is_right and report.crop else VERDICTS[status_of(report)]
 
 

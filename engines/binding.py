@@ -40,7 +40,7 @@ class Binding(Protocol):
 
 def implementation_for(variant: Variant, inputs: Sequence[Array]) -> Implementation:
     """The variant's own, or a plain copy where the filter leaves these inputs as they are."""
-    unchanged = catalogue.find_filter(variant.filter).unchanged
+    unchanged = catalogue.filter_for(variant).unchanged
     if unchanged is None or not unchanged(*inputs):
         return catalogue.implementation(variant)
     if variant.engine == "cuda":

@@ -7,7 +7,10 @@ import functools
 import importlib
 import inspect
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from kernelscope.engines import filters as filter_folders
@@ -15,11 +18,28 @@ from kernelscope.engines.errors import InputError, unknown_name
 from kernelscope.engines.filter import Filter
 from kernelscope.engines.knobs import BLOCK, CPU_ENGINES, ENGINE_KNOBS, ENGINES, GRID
 from kernelscope.engines.settings import Setting
-from kernelscope.engines.variant import Implementation, Variant
+from kernelscope.engines.variant import Implementation, Origin, Variant
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_ladders: dict[tuple[str, str], dict[str, tuple[Variant, Implementation]]] = {}
+
+@dataclass
+class Additions:
+    """What one of the user's files adds."""
+
+    origin: Origin
+    outlines: list[Any] = field(default_factory=list)
+    filters: list[Filter] = field(default_factory=list)
+    variants: dict[Variant, Implementation | None] = field(default_factory=dict)
+
+    def without_code(self) -> "Additions":
+        return Additions(self.origin, self.outlines, [], dict.fromkeys(self.variants))
+
+
+_ladders: dict[tuple[str, str], dict[str, tuple[Variant, Implementation | None]]] = {}
+_collecting: list[Additions] = []
+file_runner: Callable[[Origin], object] | None = None
+"""Set in a compute process alone, so that no other can run a user's file."""
 
 
 def filter_package(name: str) -> str:
@@ -48,17 +68,24 @@ def check_engine(name: str) -> str:
 @functools.cache
 def _load_kernels(filter_name: str, engine: str) -> None:
     module = "cpu" if check_engine(engine) in CPU_ENGINES else "cuda"
-    importlib.import_module(f"{filter_package(find_filter(filter_name).name)}.{module}")
+    if find_filter(filter_name).built_in:
+        importlib.import_module(f"{filter_package(filter_name)}.{module}")
 
 
 def ladder(filter_name: str, engine: str) -> list[Variant]:
     """A filter's variants on an engine, from naive to tuned, then the user's."""
     _load_kernels(filter_name, engine)
-    return [each for each, _ in _ladders.get((filter_name, engine), {}).values()]
+    known = (each for each, _ in _ladders.get((filter_name, engine), {}).values())
+    return sorted(known, key=lambda each: not each.built_in)
 
 
 def all_variants() -> list[Variant]:
     return [each for name in filters() for engine in ENGINES for each in ladder(name, engine)]
+
+
+def users_knobs() -> list[Setting]:
+    variants = (each for known in _ladders.values() for each, _ in known.values())
+    return [knob for each in variants if not each.built_in for knob in each.knobs]
 
 
 def find_variant(filter_name: str, engine: str, name: str) -> Variant:
@@ -69,9 +96,53 @@ def find_variant(filter_name: str, engine: str, name: str) -> Variant:
     return known[name][0]
 
 
+def filter_for(of: Variant) -> Filter:
+    if of.origin and file_runner:
+        file_runner(of.origin)
+    return find_filter(of.filter)
+
+
 def implementation(of: Variant) -> Implementation:
-    _load_kernels(of.filter, of.engine)
-    return _ladders[of.filter, of.engine][of.name][1]
+    _load_kernels(filter_for(of).name, of.engine)
+    found = _ladders[of.filter, of.engine][of.name][1]
+    assert found is not None, "a user's file runs only in a compute process"
+    return found
+
+
+@contextmanager
+def collecting(origin: Origin) -> Iterator[Additions]:
+    _collecting.append(Additions(origin))
+    try:
+        yield _collecting[-1]
+    finally:
+        _collecting.pop()
+
+
+def restore(additions: Additions) -> None:
+    """In place of any others of the same names."""
+    filters().update((each.name, each) for each in additions.filters)
+    for each, code in additions.variants.items():
+        _ladders.setdefault((each.filter, each.engine), {})[each.name] = each, code
+
+
+def add_filter(definition: Filter, outline: object) -> None:
+    filters()[definition.name] = definition
+    for additions in _collecting[-1:]:
+        additions.filters.append(definition)
+        additions.outlines.append(outline)
+
+
+def add_variant(described: Variant, code: Implementation) -> None:
+    if not described.built_in:
+        ours = (each.name for each in ladder(described.filter, described.engine) if each.built_in)
+        if described.name in ours:
+            raise InputError(
+                f"{described.filter} has its own '{described.name}': choose another name"
+            )
+        for additions in _collecting[-1:]:
+            described = replace(described, origin=additions.origin)
+            additions.variants[described] = code
+    _ladders.setdefault((described.filter, described.engine), {})[described.name] = described, code
 
 
 def variant(
@@ -94,17 +165,12 @@ def variant(
     def register(function: Function) -> Function:
         source = getattr(function, "py_func", function)
         built_in = getattr(source, "__module__", "").startswith(f"{filter_folders.__name__}.")
-        label = name or source.__name__
-        idea = (inspect.getdoc(source) or "").partition("\n")[0]
+        label = name or getattr(source, "__name__", type(source).__name__)
+        idea = (inspect.getdoc(source) or "Your own.").partition("\n")[0]
         for each in engines:
-            if not built_in and any(
-                v.built_in and v.name == label for v in ladder(filter_name, each)
-            ):
-                raise InputError(f"{filter_name} has its own '{label}': choose another name")
             own_knobs, keywords = _read_signature(function, label, definition, each, knobs)
             described = Variant(filter_name, each, label, idea, own_knobs, pitfall, built_in)
-            entry = described, Implementation(function, keywords, operations)
-            _ladders.setdefault((filter_name, each), {})[label] = entry
+            add_variant(described, Implementation(function, keywords, operations))
         return function
 
     return register
@@ -118,12 +184,19 @@ def _read_signature(
     arguments = list(inspect.signature(source).parameters.values())
     arrays = max(of.input_counts) + 1
     if len(arguments) < arrays:
-        raise InputError(f"{label} must take the input of {of.name}, then `out`")
+        raise InputError(
+            f"{label} must take the input{'s' * (arrays > 2)} of {of.name}, then `out`"
+        )
     named = arguments[arrays:]
     strides = engine == "cuda" and any(argument.name == GRID.keyword for argument in named)
     offered = (*ENGINE_KNOBS[engine], *([GRID] if strides else []), *declared)
     # A host function that does not ask for the block has chosen its own.
-    if source is function and all(argument.name != BLOCK.keyword for argument in named):
+    if (
+        engine == "cuda"
+        and source is function
+        and BLOCK.name not in map(attrgetter("name"), declared)
+        and all(argument.name != BLOCK.keyword for argument in named)
+    ):
         offered = tuple(knob for knob in offered if knob.name != BLOCK.name)
     knobs = tuple({knob.name: knob for knob in offered}.values())
     known = [setting.keyword for setting in (*of.parameters, *knobs)] + ["figures"]

@@ -15,7 +15,9 @@ class CpuKernel(NamedTuple):
     instructions: int
     float64_instructions: int
     vector_bits: int
-    """The widest registers that its loops compute in, or 0 where they are scalar."""
+    """The widest registers that its loops compute in, or 0 where what runs is scalar."""
+    operations_per_sample: float | None
+    """As executed, for each sample of the input."""
 
 
 class Counts(NamedTuple):

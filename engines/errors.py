@@ -16,6 +16,20 @@ class KernelError(RuntimeError):
     """A kernel could not be launched, or did something illegal as it ran."""
 
 
+class OutOfBounds(KernelError):
+    """A kernel went outside an array, and was caught before it did harm."""
+
+
+class NotRun(KernelError):
+    """Nothing is wrong with the kernel, but this machine cannot run it."""
+
+
+class CompileError(KernelError):
+    def __init__(self, first_error: str, log: str) -> None:
+        super().__init__(first_error)
+        self.log = log
+
+
 class DamagedProcess(KernelError):
     """The process cannot run such kernels again. A compute process is simply replaced."""
 

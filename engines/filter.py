@@ -89,8 +89,9 @@ class Filter:
     """(output, expected, inputs). Where only tiles are checked, both are a column of pixels."""
     work: Callable[..., Work]
     """(*inputs, **parameters)"""
-    counts_work: bool = True
-    """Otherwise the operations in `work` are only a stand-in that grows with the input."""
+    built_in: bool = True
+    """A user's filter has only a stand-in for its operations, and its `layout` also takes the
+    parameters and runs the user's code."""
     values: Callable[[Array], dict[str, int | float]] | None = None
     """(output): figures that sum it up, such as a count of components."""
     rescales: bool = False
@@ -105,6 +106,9 @@ class Filter:
     """(output, where its corner is on the input): 8-bit grey or RGB, where it is no picture."""
     mismatches: Callable[[Array, Array], Array] | None = None
     """(output, expected): where they disagree, for outputs that may differ and both be right."""
+
+    def layout_for(self, inputs: Sequence[Array], parameters: Mapping[str, Value]) -> Layout:
+        return self.layout(*inputs) if self.built_in else self.layout(*inputs, **parameters)
 
     def settled(self, inputs: Sequence[Array], parameters: Mapping[str, Value]) -> dict[str, Value]:
         """The parameters, with a value chosen for each "auto"."""

@@ -144,6 +144,9 @@ class Switch(Setting):
 class Block(Setting):
     """A CUDA block as (x, y), with x along the columns. A 1-D block has y = 1."""
 
+    only_stops: bool = False
+    """The kernel is written for those alone."""
+
     def _parse(self, given: object) -> tuple[int, int]:
         if isinstance(given, tuple | list) and all(isinstance(side, Integral) for side in given):
             given = "x".join(map(str, given))
@@ -153,4 +156,6 @@ class Block(Setting):
         block = int(match[1]), int(match[2] or 1)
         if problem := block_problem(block):
             raise (BeyondLimit if min(block) > 0 else InputError)(problem)
+        if self.only_stops and block not in self.stops:
+            raise BeyondLimit(str(self._refusal(" or ".join(map(self.text, self.stops)), given)))
         return block

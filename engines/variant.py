@@ -1,10 +1,31 @@
 """One way to compute a filter on one engine."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from kernelscope.engines.settings import Setting
+
+
+class KernelFile(NamedTuple):
+    """One version of a user's file."""
+
+    path: str
+    text: str
+    checks_bounds: bool = False
+
+    @property
+    def name(self) -> str:
+        return Path(self.path).name
+
+    @property
+    def is_cuda_c(self) -> bool:
+        return self.path.lower().endswith(".cu")
+
+
+Origin = tuple[KernelFile, ...]
+"""The files whose filters a file may use, and then that file."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +41,8 @@ class Variant:
     """The engine's knobs, and any knobs and options of its own."""
     pitfall: bool
     built_in: bool
+    origin: Origin = field(default=(), repr=False)
+    """Where it is from a file that the user loaded."""
 
 
 class Implementation(NamedTuple):

@@ -31,9 +31,11 @@ def own_settings(tmp_path, monkeypatch):
 
 @pytest.fixture
 def own_catalogue(monkeypatch):
-    """Variants that a test registers are forgotten after it."""
+    """Variants and filters that a test registers are forgotten after it."""
     from kernelscope.engines import catalogue
 
     catalogue.all_variants()
     copied = {key: dict(ladder) for key, ladder in catalogue._ladders.items()}
     monkeypatch.setattr(catalogue, "_ladders", copied)
+    filters = dict(catalogue.filters())
+    monkeypatch.setattr(catalogue, "filters", lambda: filters)

@@ -169,6 +169,16 @@ class Board(QWidget):
             else:
                 card.show_report(report, reports[controller.setup.baseline], controller.is_stopped)
                 self._draw(pane, report)
+                self._show_history(pane, report)
+
+    def _show_history(self, pane: Pane, report: Report) -> None:
+        card, previous = self.cards[pane], self._controller.previous.get(pane)
+        if broken := self._controller.broken(pane):
+            card.show_stale(report if report.verdict else previous, broken.reason, broken.details)
+        elif previous and report.failure:
+            card.show_stale(previous, report.failure, report.details)
+        elif previous and report.verdict:
+            card.show_previous(previous)
 
     def _forget(self, pane: Pane) -> None:
         self._controller.errands.drop(pane)
@@ -181,7 +191,11 @@ class Board(QWidget):
 
     def _draw(self, pane: Pane, report: Report) -> None:
         source = self._controller.source
-        if source is None or report.failure:
+        if (
+            source is None
+            or report.skipped
+            or (report.failure and pane not in self._controller.previous)
+        ):
             self._clear(pane)
             return
         # Only an emulated picture is shown as it fills in: drawing would disturb a timed run.
@@ -206,4 +220,5 @@ class Board(QWidget):
 
     def _mark_if_outdated(self, pane: Pane) -> None:
         report = self._controller.report(pane)
-        self.cards[pane].set_outdated(report is None or self._drawn.get(pane) != report.case)
+        is_current = report and not report.failure and self._drawn.get(pane) == report.case
+        self.cards[pane].set_outdated(not is_current or bool(self._controller.broken(pane)))

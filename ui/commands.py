@@ -23,6 +23,7 @@ from PySide6.QtWidgets import (
 from kernelscope.engines import catalogue
 from kernelscope.engines.tolerance import amount_text
 from kernelscope.files.samples import sample_titles
+from kernelscope.kernels.files import TEMPLATES
 from kernelscope.machine import version_of
 from kernelscope.records.record import SIZE
 from kernelscope.ui.picture_view import ZOOM_STEP
@@ -89,6 +90,15 @@ class Commands(QObject):
             add(samples, title, "", partial(controller.open_sample, name))
         add(files, "&Paste image", "Ctrl+V", documents.paste)
         files.addSeparator()
+        kernels = self._window.kernels
+        add(
+            files, "Load &kernels…", "Ctrl+L", kernels.ask_to_load, "Run a .py or .cu file of yours"
+        )
+        templates = files.addMenu("&New kernel from template")
+        for name, title in TEMPLATES.items():
+            add(templates, f"{title}…", "", partial(kernels.ask_for_template, name))
+        copy = add(files, "Copy this &variant to a file…", "", kernels.ask_to_copy)
+        files.addSeparator()
         save = add(
             files,
             "&Save output…",
@@ -151,7 +161,11 @@ class Commands(QObject):
             "Ctrl+F",
             lambda: controller.run_in_full(controller.setup.selected),
         )
-        pane.addAction(save)
+        about = (
+            "Run the selected pane's variant over awkward sizes and knobs, with bounds checks on"
+        )
+        add(pane, "&Stress", "Ctrl+R", self._window.stressing.start, about)
+        pane.addActions([copy, save])
         pane.addSeparator()
         add(pane, "&Add pane", "Ctrl+T", controller.add_pane, "Add a copy of the selected pane")
         add(
@@ -203,7 +217,7 @@ class Commands(QObject):
         for part in (
             *("Open", *choosers, None, label("Filter ", "muted"), self.filter_box, None),
             *("Output", "Difference", "Wipe", self.against_box, "Worst pixel", None, "Fit", gap),
-            *("Add pane", "Save output", None, "Run again", "Cancel"),
+            *("Add pane", "Stress", None, "Run again", "Cancel"),
         ):
             if part is None:
                 toolbar.addSeparator()
@@ -231,6 +245,8 @@ class Commands(QObject):
             "Add pane": len(setup.panes) < MAX_PANES,
             "Remove pane": len(setup.panes) > 1,
             "Remove those results": self._window.sweeps.baseline is not None,
+            "Stress": report is not None,
+            "Copy this variant to a file": bool(report and report.case.variant.built_in),
             "Cancel": self._controller.is_busy,
         }.items():
             self._actions[name].setEnabled(enabled)

@@ -9,7 +9,7 @@ from PySide6.QtCore import QElapsedTimer, QObject, QTimer, Signal
 from kernelscope.cases import Case
 from kernelscope.compute.questions import Question, Reply
 from kernelscope.compute.report import Report
-from kernelscope.compute.server import Ready
+from kernelscope.compute.server import Failure, Ready
 from kernelscope.compute.session import Session
 from kernelscope.engines.cuda.cards import USUAL_CARD, Card, cards
 from kernelscope.engines.settings import Real, Setting, Value
@@ -17,6 +17,7 @@ from kernelscope.engines.variant import Variant
 from kernelscope.files.opening import Opened, open_files
 from kernelscope.files.samples import load_sample
 from kernelscope.insight.evidence import Evidence, evidence_on
+from kernelscope.kernels.files import is_kernel_file
 from kernelscope.records.record import Record, is_record
 from kernelscope.results import Result
 from kernelscope.sweeps.sweep import Sweep
@@ -42,6 +43,8 @@ class Controller(QObject):
     """As the worker's."""
     results_dropped = Signal(object)
     """The path of a file that was opened, and holds results and not an image."""
+    kernels_dropped = Signal(object)
+    """The paths of files of kernels that the user opened."""
     problem = Signal(str)
 
     def __init__(self, session: Session, workspace: Workspace, max_pixels: int) -> None:
@@ -56,6 +59,10 @@ class Controller(QObject):
         self._reports: dict[Case, Report] = {}
         self.measurement = 0
         """How often the ceilings have been measured again."""
+        self.previous: dict[Pane, Report] = {}
+        """Each pane's last good result from before its file was saved."""
+        self._own: list[Variant] = []
+        self._broken: dict[str, Failure] = {}
         self._sweep: Sweep | None = None
         self._wanted: dict[object, tuple[list[Question], list[Case]]] = {}
         self._replies: dict[Question, Reply | None] = {}
@@ -117,7 +124,45 @@ class Controller(QObject):
 
     @property
     def variants(self) -> list[Variant]:
-        return self.ready.variants if self.ready else []
+        return [*self.ready.variants, *self._own] if self.ready else []
+
+    def take_variants(self, variants: Sequence[Variant], path: str) -> None:
+        """All of the user's, after the file at `path` has loaded. Its new ones get panes."""
+        for pane in self.setup.panes:
+            report = self.report(pane)
+            if (
+                report
+                and report.case.variant.origin
+                and report.verdict
+                and report.case.variant not in variants
+            ):
+                self.previous[pane] = report
+        known = {(each.filter, each.engine, each.name) for each in self._own}
+        self._own = list({(v.filter, v.engine, v.name): v for v in variants}.values())
+        self._broken.pop(path, None)
+        new = [
+            v
+            for v in variants
+            if v.origin[-1].path == path and (v.filter, v.engine, v.name) not in known
+        ]
+        name = new[-1].filter if new else self.workspace.filter_name
+        is_another, self.workspace.filter_name = name != self.workspace.filter_name, name
+        for each in (each for each in new if each.filter == name):
+            self.setup.show(each.engine, each.name)
+        if is_another or not self.workspace.filter.built_in:  # Its reference may have changed.
+            self.set_filter(name)
+        else:
+            self._settle_panes()
+            self._request()
+
+    def mark_broken(self, path: str, failure: Failure) -> None:
+        """The file's last good version stays in its panes, as stale."""
+        self._broken[path] = failure
+        self.reports_changed.emit()
+
+    def broken(self, pane: Pane) -> Failure | None:
+        origin = variant.origin if (variant := self.variant(pane)) else ()
+        return next((self._broken[each.path] for each in origin if each.path in self._broken), None)
 
     def ladder(self, engine: str) -> list[Variant]:
         return [
@@ -163,7 +208,7 @@ class Controller(QObject):
 
     def set_card(self, name: str, second: bool = False) -> None:
         self.workspace.cards[second] = name
-        self._resume()
+        self.resume()
         self.setup_changed.emit()
 
     @property
@@ -175,13 +220,17 @@ class Controller(QObject):
         return [*self._cases.values(), *(c for _, cases in self._wanted.values() for c in cases)]
 
     def want(
-        self, asker: object, questions: Sequence[Question], cases: Sequence[Case] = ()
+        self,
+        asker: object,
+        questions: Sequence[Question],
+        cases: Sequence[Case] = (),
+        at_once: bool = False,
     ) -> None:
         """In place of what that panel asked before. `reports_changed` tells of the replies."""
         if self._wanted.get(asker, ([], [])) != (wanted := (list(questions), list(cases))):
             self._wanted[asker] = wanted
             if not self._cancelled:
-                self._schedule()
+                self._submit() if at_once else self._schedule()
 
     def reply(self, question: Question) -> Reply | None:
         return self._replies.get(question)
@@ -218,9 +267,13 @@ class Controller(QObject):
         return self._cancelled
 
     def open_files(self, paths: Sequence[Path]) -> None:
-        for path in (records := [each for each in paths if is_record(each)])[:1]:
+        if kernels := [each for each in paths if is_kernel_file(each)]:
+            self.kernels_dropped.emit(kernels)
+        for path in (
+            records := [each for each in paths if each not in kernels and is_record(each)]
+        )[:1]:
             self.results_dropped.emit(path)
-        if images := [each for each in paths if each not in records]:
+        if images := [each for each in paths if each not in (*records, *kernels)]:
             self.open(lambda: open_files(images, self.max_pixels), paths=images)
         elif self.source is None and not self.is_opening:
             self._reopen()
@@ -242,6 +295,8 @@ class Controller(QObject):
         definition, self._opening = self.workspace.filter, (read, is_sample, paths)
 
         def opened(source: Source) -> None:
+            if self.source is None or self.source.image.title != source.image.title:
+                self.previous.clear()
             self.source, self._opening = source, None
             for path in paths:
                 self.workspace.note_opened(path)
@@ -263,10 +318,10 @@ class Controller(QObject):
     def set_up(self, filter_name: str, setup: Setup, read: Callable[[], Opened]) -> None:
         """Another filter, panes and sample, all at once."""
         self.workspace.filter_name, self.workspace.setups[filter_name] = filter_name, setup
-        self.source = None
+        self.source, self._cases = None, {}
+        self._settle_panes()
         self.open(read, is_sample=True)
         self._request()
-        self._settle_panes()
 
     def adopt(self, result: Result) -> bool:
         """Give a pane the result's variant and values, if that variant is here."""
@@ -290,6 +345,7 @@ class Controller(QObject):
             self.open_sample(self.workspace.filter.sample)
 
     def set_parameter(self, setting: Setting, value: Value) -> None:
+        self.previous.clear()
         self.setup.parameters[setting.name] = setting.plain(value)
         self._changed()
 
@@ -341,19 +397,24 @@ class Controller(QObject):
         self._request()
 
     def _settle_panes(self) -> None:
-        """A pane whose variant is not on its engine moves to `tuned`."""
+        """A pane whose variant is not on its engine moves to `tuned`, or else to what there is."""
         for pane in self.setup.panes if self.ready else ():
             if self.variant(pane) is None:
-                pane.variant = Pane.variant
+                ladder = self.ladder(pane.engine) or self.ladder("serial")
+                usual = next((each for each in ladder if each.name == Pane.variant), ladder[-1])
+                pane.engine, pane.variant = usual.engine, usual.name
         self.setup_changed.emit()
 
     def _changed(self, only: Pane | None = None) -> None:
         """Asking for a full run holds for that case alone, not for every later slider move."""
         for pane in [only] if only else self.setup.panes:
             pane.full = False
+        if only:
+            self.previous.pop(only, None)
         self._request()
 
-    def _resume(self) -> None:
+    def resume(self) -> None:
+        """After Cancel, so that a new wish is not left waiting."""
         if self._cancelled:
             self._request()
 

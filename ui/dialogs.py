@@ -1,9 +1,17 @@
-"""File dialogs that do not hold the event loop."""
+"""Dialogs that do not hold the event loop."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from PySide6.QtWidgets import QFileDialog, QWidget
+from PySide6.QtGui import QFontDatabase
+from PySide6.QtWidgets import (
+    QDialog,
+    QDialogButtonBox,
+    QFileDialog,
+    QPlainTextEdit,
+    QVBoxLayout,
+    QWidget,
+)
 
 
 def ask_for_file(
@@ -38,3 +46,18 @@ def ask_where_to_save(
     dialog.fileSelected.connect(lambda name: chosen(Path(name)))
     dialog.finished.connect(dialog.deleteLater)
     dialog.open()
+
+
+def show_text(window: QWidget, title: str, text: str) -> None:
+    dialog, page = QDialog(window), QPlainTextEdit(readOnly=True)
+    page.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+    page.setPlainText(text)
+    buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
+    buttons.rejected.connect(dialog.reject)
+    column = QVBoxLayout(dialog)
+    column.addWidget(page)
+    column.addWidget(buttons)
+    dialog.setWindowTitle(title)
+    dialog.resize(860, 460)
+    dialog.finished.connect(dialog.deleteLater)
+    dialog.show()

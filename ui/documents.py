@@ -14,6 +14,7 @@ from kernelscope.files import video
 from kernelscope.files.opening import Opened
 from kernelscope.files.reading import EXTENSIONS, decode_image
 from kernelscope.files.writing import formats_for, write_image
+from kernelscope.kernels.files import is_kernel_file
 from kernelscope.measure.cropping import size_text
 from kernelscope.ui.controller import Controller
 from kernelscope.ui.dialogs import ask_for_file, ask_where_to_save
@@ -57,7 +58,8 @@ class Documents(QObject):
             menu.addAction("No files yet").setEnabled(False)
 
     def _open_recent(self, path: Path, _checked: bool = False) -> None:
-        self._controller.open_files([path])
+        if not is_kernel_file(path):  # A setting must never be the reason that code runs.
+            self._controller.open_files([path])
 
     def paste(self) -> None:
         self.take(QApplication.clipboard().mimeData())

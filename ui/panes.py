@@ -23,9 +23,10 @@ from kernelscope.engines.knobs import ENGINES
 from kernelscope.engines.variant import Variant
 from kernelscope.measure.cropping import size_text
 from kernelscope.results import status_of
+from kernelscope.ui.dialogs import show_text
 from kernelscope.ui.picture_view import PictureView
 from kernelscope.ui.viewport import Viewport
-from kernelscope.ui.widgets import ClippedLabel, label, restyle, sentence, tip
+from kernelscope.ui.widgets import ClippedLabel, button, label, restyle, row_of, sentence, tip
 from kernelscope.view.pictures import Picture
 from kernelscope.view.scenes import Scene
 from kernelscope.view.source import Source
@@ -143,13 +144,17 @@ class PaneCard(Card):
         self.run_full.setProperty("role", "overlay")
         self.run_full.setText("Run in full")
         self.run_full.clicked.connect(self.full_asked)
+        self._details = ""
+        about = "The whole error, and what the kernel printed"
+        self.details = button(
+            "Details", about, lambda: show_text(self, "Details", self._details), "overlay"
+        )
         corner = QVBoxLayout(self.view)
         corner.setContentsMargins(6, 6, 6, 6)
-        corner.addWidget(
-            self.run_full, 0, Qt.AlignmentFlag.AlignBottom | Qt.AlignmentFlag.AlignRight
-        )
+        corner.addStretch()
+        corner.addLayout(row_of(None, self.details, self.run_full))
         self.run_full.hide()
-
+        self.details.hide()
         self._compiling = QElapsedTimer()
         self._fade = QTimer(self, singleShot=True, interval=FADE_MS)
         self._fade.timeout.connect(self._fade_picture)
@@ -212,14 +217,16 @@ class PaneCard(Card):
         self.time.clear()
         self.gain.show_text("")
         self.run_full.hide()
+        self.details.hide()
         self.show_progress(not refusal and not stopped)
 
     def show_report(self, report: Report, baseline: Report | None, stopped: bool) -> None:
         busy = bool(report.activity) and not stopped
         doing = report.activity + "…" * busy
         detail, notice = self._detail(report), ""
-        if report.failure:
-            notice = sentence(report.failure)
+        self._offer_details(report.details, report.printed and f"It printed:\n{report.printed}")
+        if report.failure or report.skipped:
+            notice = sentence(report.message)
         elif report.activity == "Compiling":
             if not self._compiling.isValid():
                 self._compiling.start()
@@ -241,11 +248,34 @@ class PaneCard(Card):
             report.progress or (None if notice else 0),
         )
 
+    def _offer_details(self, *texts: str) -> None:
+        self._details = "\n\n".join(filter(None, texts))
+        self.details.setVisible(bool(self._details))
+
+    def show_previous(self, previous: Report) -> None:
+        """Beside the present time, after the kernel's file has changed."""
+        if time := wording.time_text(previous) if previous.timing else "":
+            self.detail.show_text(f"Was {time} before the edit. {self.detail.text()}")
+
+    def show_stale(self, last_good: Report | None, reason: str, details: str) -> None:
+        """The file no longer works, so what is shown is from before."""
+        was = (
+            f"{wording.verdict_text(last_good)} {wording.time_text(last_good)}" if last_good else ""
+        )
+        self._show("failed", "! Stale", f"Before the edit: {was}", sentence(reason))
+        self.time.clear()
+        self.gain.show_text("")
+        self._offer_details(details)
+
     def _detail(self, report: Report) -> str:
         if report.failure:
             return "Change anything, or press F5, to run it again."
+        if report.skipped:
+            return "Its registers, occupancy, code and findings are in the tabs."
         if report.verdict:
             parts = wording.values_text(report), sentence(report.message)
+            if report.printed.strip():
+                return f"{parts[1]}. It printed: {' '.join(report.printed.split())[:200]}"
             return ". ".join(filter(None, parts if report.is_right else parts[::-1]))
         if report.crop:
             return (

@@ -15,6 +15,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from kernelscope.ui.dialogs import show_text
+
 
 def restyle(widget: QWidget, name: str, value: object) -> None:
     """Set a property that the style sheet selects on."""
@@ -99,16 +101,23 @@ class Banner(QFrame):
         self.setProperty("role", "banner")
         self.message = label(wrap=True)
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self._details = ""
+        self.details = button(
+            "Details", "", lambda: show_text(self, "Details", self._details), "link"
+        )
         dismiss = QToolButton()
         dismiss.setText("Dismiss")
         dismiss.clicked.connect(self.hide)
         row = QHBoxLayout(self)
         row.setContentsMargins(12, 3, 4, 3)
         row.addWidget(self.message, 1)
+        row.addWidget(self.details)
         row.addWidget(dismiss)
         self.hide()
 
-    def tell(self, text: str, problem: bool = False) -> None:
+    def tell(self, text: str, problem: bool = False, details: str = "") -> None:
+        self._details = details
+        self.details.setVisible(bool(details))
         self.message.setText(("⚠  " if problem else "") + sentence(text))
         restyle(self, "problem", problem)
         self.show()

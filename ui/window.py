@@ -25,8 +25,10 @@ from kernelscope.ui.board import GAP, Board
 from kernelscope.ui.commands import Commands
 from kernelscope.ui.controller import Controller
 from kernelscope.ui.documents import Documents
+from kernelscope.ui.kernels import Kernels
 from kernelscope.ui.sharing import Sharing
 from kernelscope.ui.sidebar import Sidebar
+from kernelscope.ui.stressing import Stressing
 from kernelscope.ui.sweeping import Sweeps
 from kernelscope.ui.tabs.code import CodeTab
 from kernelscope.ui.tabs.drawer import Drawer
@@ -57,7 +59,8 @@ class MainWindow(QMainWindow):
         self.banner = Banner()
         self.board = Board(controller)
         self._rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=GAP)
-        self.sweeps = Sweeps(controller)
+        self.sweeps, self.stressing = Sweeps(controller), Stressing(controller)
+        self.kernels = Kernels(self, controller)
         self.sweep_tab = SweepTab(controller, self.sweeps)
         tabs = TimingsTab(controller), self.sweep_tab, *(tab(controller) for tab in TABS)
         self.drawer = Drawer(tabs, self._rows)
@@ -67,8 +70,13 @@ class MainWindow(QMainWindow):
         self.commands = Commands(self)
 
         controller.problem.connect(partial(self.banner.tell, problem=True))
-        for teller in self.documents, self.sharing, self.sweeps:
+        for teller in self.documents, self.sharing, self.sweeps, self.kernels, self.stressing:
             teller.told.connect(self.banner.tell)
+        self.kernels.failed.connect(
+            lambda failure: self.banner.tell(failure.reason, True, failure.details)
+        )
+        self.kernels.loaded.connect(self._dismiss_problem)
+        self.stressing.progressed.connect(lambda text: self.position.setText(text or HINT))
         self.sidebar.sweep_asked.connect(self.sweep_tab.sweep)
         self.sweeps.begun.connect(self._show_sweep)
         controller.source_changed.connect(self._show_source)
@@ -116,6 +124,10 @@ class MainWindow(QMainWindow):
         ):
             if name in saved:
                 restore(QByteArray.fromHex(saved[name].encode()))
+
+    def _dismiss_problem(self) -> None:
+        if self.banner.property("problem"):
+            self.banner.hide()
 
     def _show_sweep(self, tab: str, metric: str) -> None:
         self.drawer.show_tab(tab)

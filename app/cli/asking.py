@@ -10,15 +10,18 @@ from kernelscope.cases import Case, Inputs
 from kernelscope.cli.output import progress_bar
 from kernelscope.compute.questions import Question, Reply
 from kernelscope.compute.report import Report
+from kernelscope.compute.server import Answer
 from kernelscope.compute.session import Session
 from kernelscope.engines import catalogue
 from kernelscope.engines.cuda.cards import USUAL_CARD, Card, find_card, named_card
 from kernelscope.engines.errors import InputError
 from kernelscope.engines.filter import Filter
 from kernelscope.engines.image import Image
+from kernelscope.engines.variant import Variant
 from kernelscope.files.opening import open_files
 from kernelscope.files.samples import load_sample
 from kernelscope.insight.evidence import Evidence, companion, evidence_on, questions_for
+from kernelscope.kernels.files import adopt, loading_question, read_kernels
 from kernelscope.records.exporting import check_export
 
 REDRAW_SECONDS = 0.25
@@ -72,15 +75,35 @@ class Asked:
         """As the filter takes them."""
         return self.filter.accept(self.opened())
 
-    def case(self, engine: str, variant: str, inputs: Inputs) -> Case:
-        chosen = catalogue.find_variant(self.filter_name, engine, variant)
-        return Case.of(chosen, inputs, self.values, self.full)
+    def variant(self, engine: str | None, name: str | None) -> Variant:
+        """The default is multicore tuned. Where the filter lacks that, it is what there is."""
+        engines = [engine] if engine else ["multicore", "serial", "cuda"]
+        ladders = [catalogue.ladder(self.filter_name, each) for each in engines]
+        offered = [each for ladder in ladders for each in ladder[::-1]]
+        wanted = name or ("tuned" if self.filter.built_in else None)
+        found = next((each for each in offered if wanted in (None, each.name)), None)
+        return found or catalogue.find_variant(self.filter_name, engines[0], wanted or "")
+
+    def case(self, engine: str | None, variant: str | None, inputs: Inputs) -> Case:
+        return Case.of(self.variant(engine, variant), inputs, self.values, self.full)
 
     def card(self, session: Session) -> Card:
         """The one named, or else this machine's, or else a usual one."""
         return (
             named_card(self.cc, self.gpu) or session.wait_until_ready().gpu or find_card(USUAL_CARD)
         )
+
+
+def load_kernels(paths: Sequence[Path], timeout: float | None) -> None:
+    """They run in a compute process, so that a file that crashes costs only a message."""
+    question = loading_question([read_kernels(each) for each in paths])
+    with Session(timeout=timeout) as session:
+        reply = answered(session, [question])[question]
+    if not isinstance(reply, Answer):
+        names = [each.name for each in paths]
+        where = "" if reply.reason.startswith(tuple(names)) else f"{', '.join(names)}: "
+        raise InputError(where + reply.reason)
+    adopt(reply.value)
 
 
 def _doing(session: Session) -> str:

@@ -42,12 +42,13 @@ def cli() -> None:
 @cli.command(hidden=True)
 @options.files
 @options.max_pixels
-def window(files: tuple[Path, ...], max_pixels: int) -> int:
+@options.kernels
+def window(files: tuple[Path, ...], kernels: tuple[Path, ...], max_pixels: int) -> int:
     """Open the window."""
     from kernelscope.cli.display import window_problem
     from kernelscope.compute.session import Session
 
-    for path in files:
+    for path in (*files, *kernels):
         if not path.is_file():
             raise InputError(
                 f"cannot read {path}: {'it is a folder' if path.is_dir() else 'no such file'}"
@@ -58,10 +59,10 @@ def window(files: tuple[Path, ...], max_pixels: int) -> int:
     with Session(keep_spare=True) as session:
         from kernelscope.ui.application import run_window
 
-        return run_window(session, files, max_pixels)
+        return run_window(session, (*files, *kernels), max_pixels)
 
 
-@cli.command("list")
+@cli.command("list", cls=options.Listing)
 @options.as_json
 def list_(as_json: bool) -> None:
     """Show the filters, their variants and parameters, and the engines."""
@@ -70,7 +71,7 @@ def list_(as_json: bool) -> None:
     show_catalogue(as_json)
 
 
-@cli.command(params=list(options.setting_flags()))
+@cli.command(cls=options.WithKernels)
 @options.engine
 @options.variant
 @click.option(
@@ -91,7 +92,7 @@ def run(**arguments: Any) -> int:
     return run_one(**arguments)
 
 
-@cli.command(params=list(options.setting_flags()))
+@cli.command(cls=options.WithKernels)
 @options.several_cases
 @options.case_options
 def compare(**arguments: Any) -> int:
@@ -101,7 +102,7 @@ def compare(**arguments: Any) -> int:
     return compare_ladder(**arguments)
 
 
-@cli.command(params=list(options.setting_flags()))
+@cli.command(cls=options.WithKernels)
 @options.several_cases
 @click.option("--size", metavar="VALUE", help="The input's side, or columns x rows.")
 @click.option("--find-best", is_flag=True, help="Search the knobs, or those given as lists.")
@@ -134,7 +135,7 @@ def occupancy(**arguments: Any) -> None:
     show_occupancy(**arguments)
 
 
-@cli.command(params=list(options.setting_flags()))
+@cli.command(cls=options.WithKernels)
 @options.engine
 @options.variant
 @click.option("--code", "with_listings", is_flag=True, help="Also print source and machine code.")
@@ -144,6 +145,28 @@ def inspect(**arguments: Any) -> None:
     from kernelscope.cli.inspecting import inspect_case
 
     inspect_case(**arguments)
+
+
+@cli.command(cls=options.WithKernels)
+@options.engine
+@options.variant
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="OUT",
+    help="Save the smallest input that fails.",
+)
+@options.case_options
+def check(**arguments: Any) -> int:
+    """Stress one variant over awkward sizes, knobs and repeats, with bounds checks on.
+
+    FILE gives only the sample type and channels. A knob that is given stays as it is. The exit
+    status is 1 if any trial is wrong or fails.
+    """
+    from kernelscope.cli.checking import check_variant
+
+    return check_variant(**arguments)
 
 
 @cli.command()

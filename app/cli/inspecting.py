@@ -90,6 +90,7 @@ def _cpu_fields(kernel: CpuKernel) -> dict[str, Any]:
         "instructions": kernel.instructions,
         "float64_instructions": kernel.float64_instructions,
         "vector_bits": kernel.vector_bits,
+        "operations_per_sample": kernel.operations_per_sample,
     }
 
 
@@ -172,11 +173,13 @@ def _show_code(code: Code, with_listings: bool) -> None:
             print(*texts, sep="\n")
 
 
-def inspect_case(engine: str, variant: str, with_listings: bool, **arguments: Any) -> None:
+def inspect_case(
+    engine: str | None, variant: str | None, with_listings: bool, **arguments: Any
+) -> None:
     asked = Asked.of(arguments)
     with asked.session() as session:
         case: Case = asked.case(engine, variant, Inputs.of(asked.filter, asked.images()))
-        card, on_gpu = asked.card(session), engine == "cuda"
+        card, on_gpu = asked.card(session), case.variant.engine == "cuda"
         questions = [code_question(case, card), *([trace_question(case)] if on_gpu else [])]
         compiled, *traced = map(answered(session, questions).__getitem__, questions)
     if isinstance(compiled, Failure):
@@ -195,7 +198,13 @@ def inspect_case(engine: str, variant: str, with_listings: bool, **arguments: An
         )
         return
     title = ", ".join(
-        filter(None, (f"{asked.filter_name}, {engine} {variant}", wording.knobs_text(case)))
+        filter(
+            None,
+            (
+                f"{asked.filter_name}, {case.variant.engine} {case.variant.name}",
+                wording.knobs_text(case),
+            ),
+        )
     )
     show(Text(title + f", for {_card_text(card)}" * on_gpu + "\n", "bold"))
     _show_code(code, with_listings)

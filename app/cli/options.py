@@ -1,5 +1,7 @@
 """Flags that several commands share, and those that follow from the catalogue's settings."""
 
+import itertools
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,9 @@ from kernelscope.engines import catalogue
 from kernelscope.engines.knobs import ALL_KNOBS
 from kernelscope.engines.settings import Setting, Switch
 from kernelscope.files.reading import MAX_PIXELS
+
+LEAST_LOADING_SECONDS = 20
+"""A file's imports may well take longer than its kernels are allowed."""
 
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
@@ -24,12 +29,45 @@ max_pixels = click.option(
 )
 cc = click.option("--cc", metavar="X.Y", help="A compute capability, such as 8.6.")
 gpu = click.option("--gpu", metavar="NAME", help="A card, such as 'GTX 1060'.")
-engine = click.option(
-    "--engine", "-e", default="multicore", show_default=True, help="serial, multicore or cuda."
-)
-variant = click.option(
-    "--variant", default="tuned", show_default=True, help="See 'kernelscope list'."
-)
+engine = click.option("--engine", "-e", help="serial, multicore or cuda.  [default: multicore]")
+variant = click.option("--variant", help="See 'kernelscope list'.  [default: tuned]")
+_KERNELS_HELP = "Add the variants and filters of a .py or .cu file. It may be repeated."
+kernels = click.option("--kernels", multiple=True, type=Path, metavar="FILE", help=_KERNELS_HELP)
+
+
+def _values_after(flag: str, arguments: Sequence[str]) -> list[str]:
+    spaced = [value for name, value in itertools.pairwise(arguments) if name == flag]
+    return spaced + [each.partition("=")[2] for each in arguments if each.startswith(f"{flag}=")]
+
+
+class WithKernels(click.Command):
+    """Loads `--kernels` before it reads the other arguments, since a file brings its own flags."""
+
+    has_settings = True
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        option = click.Option(
+            ["--kernels"], multiple=True, metavar="FILE", help=_KERNELS_HELP, expose_value=False
+        )
+        self._fixed = [*self.params, option]
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if paths := [Path(each) for each in _values_after("--kernels", args)]:
+            from kernelscope.cli.asking import load_kernels
+
+            limits = (
+                each
+                for each in _values_after("--timeout", args)
+                if re.fullmatch(r"\d*\.?\d+", each)
+            )
+            load_kernels(paths, max([LEAST_LOADING_SECONDS, *map(float, limits)]))
+        self.params = [*self._fixed, *(setting_flags() if self.has_settings else ())]
+        return super().parse_args(ctx, args)
+
+
+class Listing(WithKernels):
+    has_settings = False
 
 
 def case_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -114,7 +152,7 @@ def setting_flags() -> list[click.Option]:
     for definition in catalogue.filters().values():
         for setting in (*definition.parameters, *definition.options):
             settings.setdefault(setting.name, (setting, []))[1].append(definition.name)
-    for knob in ALL_KNOBS:
+    for knob in (*ALL_KNOBS, *catalogue.users_knobs()):
         settings.setdefault(knob.name, (knob, []))
     return [_flag(setting, owners) for setting, owners in settings.values()]
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import click
+import numpy as np
 from rich.text import Text
 
 from kernelscope import wording
@@ -50,6 +52,8 @@ def show_reports(reports: Sequence[Report], baseline: Report | None) -> None:
             report.is_right and not report.crop and report.reference and report.reference.share == 1
         )
         message = "" if plain and len(reports) > 1 else report.message
+        if report.details and len(reports) == 1:
+            message += f"\n\n{report.details}"
         if details := "; ".join(
             filter(None, (wording.values_text(report), message, wording.transfers_text(report)))
         ):
@@ -74,6 +78,11 @@ def _record(
 def _present(
     record: Record, evidence: Sequence[Evidence], baseline: int | None, as_json: bool
 ) -> None:
+    for each in record.results:
+        if each.printed:
+            click.echo(
+                f"{each.engine} {each.variant} printed:\n{each.printed.rstrip()}\n", err=True
+            )
     if as_json:
         print_json(record.document())
         return
@@ -102,13 +111,14 @@ def _present(
         show("", table(("Why", "Finding", "Evidence, and what to try"), rows))
 
 
-def run_one(engine: str, variant: str, output: Path | None, **arguments: Any) -> int:
+def run_one(engine: str | None, variant: str | None, output: Path | None, **arguments: Any) -> int:
     asked = Asked.of(arguments | {"full": arguments["full"] or output is not None})
     with asked.session() as session:
         images = asked.images()
         case = asked.case(engine, variant, Inputs.of(asked.filter, images))
         if output:
-            check_target(output, case.filter.layout(*case.inputs.arrays).dtype, case.has_pages)
+            known = case.filter.layout(*case.inputs.arrays).dtype if case.filter.built_in else None
+            check_target(output, known or np.dtype(np.uint8), case.has_pages)
             asked.check_not_input(output)
         evidence = investigate(session, [case], asked.card(session))
         record, report = _record(session, images, evidence, None), evidence[0].report
@@ -118,7 +128,7 @@ def run_one(engine: str, variant: str, output: Path | None, **arguments: Any) ->
     _present(record, evidence, None, asked.as_json)
     if output and not asked.as_json:
         show(f"Saved {output}" if saving else f"Nothing was saved to {output}")
-    return 0 if report.is_right else 1
+    return 0 if report.is_right or report.skipped else 1
 
 
 def choose_variants(

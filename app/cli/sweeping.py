@@ -11,6 +11,7 @@ from rich.text import Text
 
 from kernelscope.cases import resolve_values
 from kernelscope.cli.asking import Asked
+from kernelscope.cli.options import split_list
 from kernelscope.cli.output import print_json, progress_bar, show, table
 from kernelscope.cli.running import choose_variants
 from kernelscope.compute.session import Session
@@ -52,6 +53,19 @@ def _curves_and_axes(
     return [Curve(each, fixed) for each in variants], [SweptAxis(n, lists[n]) for n in swept]
 
 
+def _lists(
+    asked: Asked, engines: Sequence[str], variants: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """With `run`'s defaults."""
+    engines, variants = split_list(engines), split_list(variants)
+    variants = (
+        variants
+        or [asked.variant(each, None).name for each in engines]
+        or [asked.variant(None, None).name]
+    )
+    return engines or [asked.variant(None, each).engine for each in variants], variants
+
+
 def _measure(sweep: Sweep, session: Session, outputs: Sequence[Path]) -> None:
     """JSON is saved on the way, so that even a kill leaves the points so far."""
     saved = 0.0
@@ -91,22 +105,23 @@ def sweep_cases(
     with asked.session() as session:
         images = asked.opened()
         asked.filter.accept(images)
-        chosen, base = choose_variants(
-            asked, engines or ["multicore"], variants or ["tuned"], baseline
-        )
+        chosen, base = choose_variants(asked, *_lists(asked, engines, variants), baseline)
         curves, axes = _curves_and_axes(chosen, asked.values, find_best)
         machine = session.wait_until_ready().machine
         plan = Plan(
             images, curves, axes, asked.card(session), machine, base, asked.full, asked.max_pixels
         )
         sweep = Search(plan) if find_best else Sweep(plan)
-        usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        usual = {
+            n: signal.signal(n, signal.default_int_handler) for n in (signal.SIGINT, signal.SIGTERM)
+        }
         try:
             _measure(sweep, session, outputs)
         except KeyboardInterrupt:
             interrupted = True
         finally:
-            signal.signal(signal.SIGTERM, usual)
+            for number, handler in usual.items():
+                signal.signal(number, handler)
     record = sweep.record()
     for path in outputs if record.results else ():
         exporting.export(record, path)

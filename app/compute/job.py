@@ -8,6 +8,7 @@ from kernelscope.cases import Case
 from kernelscope.compute import tasks
 from kernelscope.compute.reference import Reference, References
 from kernelscope.compute.report import Report
+from kernelscope.compute.server import Failure
 from kernelscope.compute.shared import SharedArray
 from kernelscope.compute.steps import Rank, Step
 from kernelscope.compute.tasks import QUICK_SECONDS, Estimate, Run
@@ -20,7 +21,6 @@ PICTURE_SECONDS = 2.0
 """A picture that takes longer waits until the other cases have their verdicts."""
 FIRST_TIMING_SECONDS = 0.12
 """Spent on each quick case before the slow work starts, so that its time shows at once."""
-CHANGED_INPUT = Verdict(False, "it changed its input")
 
 
 class Job:
@@ -36,7 +36,7 @@ class Job:
         self._out: SharedArray | None = None
         self._repeat: SharedArray | None = None
         self._repeat_differs = False
-        self._changed_input = False
+        self._fault = ""
         self._samples: list[Sample] = []
         self._sampled_seconds = 0.0
         self._settled = False
@@ -44,7 +44,7 @@ class Job:
     def next_step(self) -> Step | None:
         """None once the job is finished."""
         out, reference = self._out, self._reference
-        if self.report.failure:
+        if self.report.failure or self.report.skipped:
             return None
         if out is None or reference is None:
             return self._estimating()
@@ -63,15 +63,23 @@ class Job:
     def check_progress(self) -> float:
         return self._reference.progress if self._reference else 0.0
 
-    def fail(self, reason: str) -> None:
-        self._update(failure=reason)
+    def fail(self, failure: Failure) -> None:
+        if failure.skipped:
+            self._update(skipped=failure.reason)
+        else:
+            self._update(failure=failure.reason, details=failure.details)
+
+    def note_printed(self, text: str) -> None:
+        """Of the latest run up to the first whole one. Timing would repeat it many times."""
+        if text and not self.report.has_picture:
+            self._update(printed=text)
 
     def run_out_of_time(self, limit: float) -> None:
         """A case that has its picture keeps the samples that it has so far."""
         if self.report.has_picture:
             self._settled = True
         else:
-            self.fail(f"stopped at the timeout of {limit:g} s")
+            self.fail(Failure(f"stopped at the timeout of {limit:g} s"))
 
     def time_again(self) -> None:
         """Take fresh samples, in alternation with a new case's, where they are cheap."""
@@ -129,7 +137,7 @@ class Job:
         return None
 
     def _sampling(self, rank: Rank, out: SharedArray) -> Step:
-        self._repeat = self._repeat or SharedArray(out.array.shape, out.array.dtype)
+        self._repeat = self._repeat or SharedArray(out.array.shape, out.array.dtype, out.guarded)
         loops = timing.loops_for(self.seconds)
         task = partial(tasks.sample, self.case, self.report.crop, out, self._repeat, loops)
         # Going by sample count, the cases being compared take turns.
@@ -138,7 +146,7 @@ class Job:
 
     def _estimated(self, estimate: Estimate, _alone: bool) -> None:
         case, crop, self.seconds = self.case, estimate.crop, estimate.seconds
-        self._out = SharedArray(*estimate.layout)
+        self._out = SharedArray(*estimate.layout, guarded=not case.variant.built_in)
         self._reference = self._references.get(case, estimate)
         self._update(
             emulated=estimate.emulated,
@@ -152,7 +160,7 @@ class Job:
 
     def _produced(self, run: Run, alone: bool) -> None:
         self._update(has_picture=True, values=run.figures)
-        self._note_input(run)
+        self._note_fault(run)
         if run.sample:
             self.seconds = run.sample.wall
             # A short first run is mostly cold caches. A long one is as good as any other.
@@ -160,7 +168,7 @@ class Job:
                 self._add(run.sample, 1)
 
     def _sampled(self, loops: int, run: Run, alone: bool) -> None:
-        self._note_input(run)
+        self._note_fault(run)
         self._update(varies=self.report.varies or run.differs)
         self._repeat_differs = run.differs and (
             self.report.verdict is None or self.report.verdict.right
@@ -176,15 +184,16 @@ class Job:
         self._settled = timing.is_settled(summary, self._sampled_seconds)
         self._update(timing=summary)
 
-    def _note_input(self, run: Run) -> None:
-        self._changed_input |= run.changed_input
-        if self._changed_input and self.report.verdict:
-            self._update(verdict=CHANGED_INPUT)
+    def _note_fault(self, run: Run) -> None:
+        self._fault = self._fault or run.fault
+        self._settled |= bool(run.fault and run.sample is None)
+        if self._fault and self.report.verdict:
+            self._update(verdict=Verdict(False, self._fault))
 
     def _checked(self, answer: tuple[Verdict, dict[str, int | float]], _alone: bool) -> None:
         verdict, values = answer
         self._repeat_differs &= verdict.right
-        verdict = CHANGED_INPUT if self._changed_input else verdict
+        verdict = Verdict(False, self._fault) if self._fault else verdict
         self._update(verdict=verdict, values=values | self.report.values, reference=self._reference)
 
     def _rechecked(self, verdict: Verdict, _alone: bool) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from kernelscope.compute import server, shared
+from kernelscope.compute import printing, server, shared
 from kernelscope.compute.server import Answer, Failure, Interrupted
 from kernelscope.compute.shared import SharedArray
 from kernelscope.engines import control
@@ -28,8 +28,9 @@ class ComputeProcess:
         self._process.start()
         theirs.close()
         self._cells = SharedArray((control.SIZE,), np.int64)
+        self._printed = SharedArray((printing.SIZE,), np.uint8)
         self.is_paused = False
-        self._send(self._cells)
+        self._send((self._cells, self._printed))
 
     @property
     def pid(self) -> int | None:
@@ -44,8 +45,20 @@ class ComputeProcess:
         done, total = self._cells.array[[control.DONE, control.TOTAL]]
         return min(1.0, float(done / total)) if total else None
 
+    @property
+    def printed(self) -> str:
+        """In its latest task."""
+        return printing.text_in(self._printed.array)
+
+    @property
+    def resident_bytes(self) -> int:
+        with suppress(psutil.Error):
+            return int(psutil.Process(self.pid).memory_info().rss)
+        return 0
+
     def start(self, task: Callable[[], Any]) -> None:
         self._cells.array[[control.STOP, control.DONE, control.TOTAL]] = 0
+        printing.clear(self._printed.array)
         self.set_paused(False)
         self._send(task)
 
@@ -87,4 +100,6 @@ class ComputeProcess:
 def _cause(exit_code: int | None) -> str:
     if exit_code is None or exit_code >= 0:
         return f"exit status {exit_code}"
+    if -exit_code == getattr(signal, "SIGKILL", None):
+        return "Killed, as happens when memory runs out"
     return signal.strsignal(-exit_code) or f"signal {-exit_code}"

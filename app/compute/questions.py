@@ -54,8 +54,11 @@ class Inquiry:
         ):
             self.reply = Answer(value)
 
-    def fail(self, reason: str) -> None:
-        self.reply = Failure(reason)
+    def fail(self, failure: Failure) -> None:
+        self.reply = failure
+
+    def note_printed(self, text: str) -> None:
+        """Only a pane's own run shows what it prints."""
 
     def run_out_of_time(self, limit: float) -> None:
-        self.fail(f"stopped at the timeout of {limit:g} s")
+        self.fail(Failure(f"stopped at the timeout of {limit:g} s"))

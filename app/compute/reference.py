@@ -21,9 +21,7 @@ class Reference:
             case.filter, layout.shape[: len(case.spatial_shape)], work.operations
         )
         self.share = checked_share(self.tiles, layout.shape)
-        self._fill = partial(
-            tasks.fill_reference, case.filter.name, case.inputs, case.parameters, crop
-        )
+        self._fill = partial(tasks.fill_reference, case, crop)
         self._done = 0
 
     @property

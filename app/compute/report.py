@@ -20,6 +20,9 @@ class Report:
     """What is being done for it. Empty once it is finished."""
     progress: float | None = None
     failure: str = ""
+    details: str = ""
+    """The whole text of the failure."""
+    printed: str = ""
     skipped: str = ""
     """Why it was not run, though nothing is wrong with it."""
     emulated: bool = False
@@ -54,7 +57,7 @@ class Report:
     def message(self) -> str:
         """The verdict in words, with how much of the input it speaks for."""
         if self.failure or self.verdict is None or self.reference is None:
-            return self.failure
+            return self.failure or self.skipped
         text = self.verdict.message
         if self.reference.share < 1:
             text += f"; {100 * self.reference.share:.2g}% checked (corners, edges and seeded tiles)"

@@ -4,18 +4,19 @@ import ctypes
 import gc
 import multiprocessing
 import os
-import re
 import signal
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kernelscope.compute import shared
+from kernelscope.compute import blame, printing, shared
 from kernelscope.engines import catalogue, control
 from kernelscope.engines.cuda.cards import Card
-from kernelscope.engines.errors import DamagedProcess, KernelError
-from kernelscope.engines.variant import Variant
+from kernelscope.engines.errors import DamagedProcess, KernelError, NotRun
+from kernelscope.engines.own import loading
+from kernelscope.engines.variant import Origin, Variant
 from kernelscope.machine import describe_machine
 
 _PR_SET_PDEATHSIG = 1
@@ -39,6 +40,9 @@ class Failure(NamedTuple):
     reason: str
     fatal: bool = False
     """The process may be damaged, as a CUDA context is after a failed launch."""
+    details: str = ""
+    skipped: bool = False
+    """It was not run, though nothing is wrong with it."""
 
 
 def attempt(task: Any) -> Answer | Interrupted | Failure:
@@ -46,25 +50,19 @@ def attempt(task: Any) -> Answer | Interrupted | Failure:
         return Answer(task())
     except control.Stopped:
         return Interrupted()
+    except NotRun as error:
+        return Failure(str(error), skipped=True)
     except DamagedProcess as error:
         return Failure(error.cause, fatal=True)
     except KernelError as error:
-        return Failure(str(error))
-    except MemoryError:
-        return Failure("it ran out of memory", fatal=True)
+        return Failure(str(error), details=getattr(error, "log", ""))
     except (Exception, SystemExit) as error:
-        return Failure(_summary(error), fatal=True)
+        return Failure(blame.summary(error), fatal=True, details=blame.whole_text(error))
 
 
-def _summary(error: BaseException) -> str:
-    """One line. numba wraps a cause in many, so keep the cause and the innermost place."""
-    lines = [line.strip() for line in str(error).splitlines()]
-    said = [line for line in lines if line and not line.startswith("Failed in ")][:2]
-    cause = " ".join(line for line in said if not line.startswith(("File ", "During:")))
-    places = re.findall(r'File "([^"]+)", line (\d+)', str(error))
-    own = [(file, line) for file, line in places if "site-packages" not in file]
-    where = f" ({Path(own[0][0]).name} line {own[0][1]})" if own else ""
-    return f"{type(error).__name__}: {cause}{where}"
+def _run_file(origin: Origin) -> None:
+    printing.capture()
+    loading.activate(origin)
 
 
 def _die_with_parent() -> None:
@@ -79,6 +77,8 @@ def _die_with_parent() -> None:
     if sys.platform == "linux":
         # This also ends a process that is paused, or whose kernel holds the interpreter lock.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        with suppress(OSError):  # If memory runs out, this is the process to end.
+            Path("/proc/self/oom_score_adj").write_text("1000")
     elif sys.platform != "win32":
         os.setpgid(0, 0)  # POSIX hangs up on a paused group whose parent has gone.
 
@@ -101,13 +101,17 @@ def serve(connection: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)  # What a kernel prints must not spoil the parent's JSON.
     try:
-        cells = shared.receive(connection)
+        cells, printed = shared.receive(connection)
+        printing.share(printed.array)
+        catalogue.file_runner = _run_file
         control.share(cells.array)
         cells.array[control.TETHERED] = 1
         connection.send(attempt(_prepare))
         # A full collection over numba's objects takes longer than a quick picture.
         gc.freeze()
         while True:
-            connection.send(attempt(shared.receive(connection)))
+            reply = attempt(shared.receive(connection))
+            printing.drain()
+            connection.send(reply)
     except (EOFError, OSError):
         os._exit(0)

@@ -26,10 +26,12 @@ from kernelscope.compute.tasks import QUICK_SECONDS
 from kernelscope.engines.errors import KernelError
 from kernelscope.engines.knobs import CORES
 from kernelscope.engines.variant import Variant
+from kernelscope.measure.memory import available_bytes
 
 MAX_PROCESSES = 4
 BACKGROUND_LANES = min(2, CORES)
 KEPT_ANSWERS = 64
+MEMORY_SECONDS, LEAST_FREE_BYTES = 0.1, 400 * 2**20
 TICK_SECONDS = 0.02
 STOP_SECONDS = 0.1
 """How long a kernel may take to stop before its process is killed."""
@@ -112,7 +114,7 @@ class Session:
         self._last_seconds: dict[Variant, float] = {}
         self._spent: dict[Job | Inquiry, float] = defaultdict(float)
         self._woken, self._waker = multiprocessing.Pipe(duplex=False)
-        self._clock = time.monotonic()
+        self._clock = self._memory_seen = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -259,6 +261,8 @@ class Session:
     def _take_answer(self, slot: _Slot) -> None:
         reply, turn = slot.process.answer(), slot.turn
         slot.turn = None
+        if turn and turn.job:
+            turn.job.note_printed(slot.process.printed)
         if isinstance(reply, Failure) and reply.fatal:
             self._retire(slot)
         if not slot.ready:
@@ -269,7 +273,7 @@ class Session:
         elif turn and turn.job and isinstance(reply, Answer):
             turn.step.receive(reply.value, turn.alone)
         elif turn and turn.job and isinstance(reply, Failure):
-            turn.job.fail(reply.reason)
+            turn.job.fail(reply)
 
     def _fail_to_start(self, reason: str) -> None:
         """No other is started until the next request, or one that cannot start would loop."""
@@ -278,7 +282,7 @@ class Session:
             raise KernelError(reason)
         for job in self._wanted:
             if job.next_step():
-                job.fail(reason)
+                job.fail(Failure(reason))
 
     def _enforce_limits(self) -> None:
         for slot in list(self._slots):
@@ -291,8 +295,22 @@ class Session:
                 and turn.step.activity != "Checking"
                 and self._spent[turn.job] > self._timeout
             ):
+                turn.job.note_printed(slot.process.printed)
                 turn.job.run_out_of_time(self._timeout)
                 self._abandon(slot)
+        self._watch_memory()
+
+    def _watch_memory(self) -> None:
+        """End a runaway before the system starts to swap, or picks another program to end."""
+        running = [slot for slot in self._slots if slot.turn and slot.turn.seconds > MEMORY_SECONDS]
+        if not running or time.monotonic() - self._memory_seen < MEMORY_SECONDS:
+            return
+        self._memory_seen = time.monotonic()
+        if available_bytes() < LEAST_FREE_BYTES:
+            slot = max(running, key=lambda each: each.process.resident_bytes)
+            if slot.turn and slot.turn.job and slot.process.resident_bytes > 2 * LEAST_FREE_BYTES:
+                slot.turn.job.fail(Failure("it ran out of memory"))
+                self._retire(slot)
 
     def _abandon(self, slot: _Slot) -> None:
         if slot.turn:

@@ -19,6 +19,7 @@ from typing import Any, Self
 import numpy as np
 
 from kernelscope.engines.image import Array
+from kernelscope.measure.guards import margin_for
 
 
 def _new_handle(size: int) -> int | str:
@@ -34,15 +35,26 @@ def _new_handle(size: int) -> int | str:
 
 
 class SharedArray:
-    def __init__(self, shape: tuple[int, ...], dtype: Any, handle: int | str | None = None) -> None:
-        size = math.prod(shape) * np.dtype(dtype).itemsize
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        dtype: Any,
+        guarded: bool = False,
+        handle: int | str | None = None,
+    ) -> None:
+        """A `guarded` one has `margins` before and after it."""
+        self.guarded, margin = guarded, margin_for(shape, dtype) * guarded
+        size = math.prod(shape) * np.dtype(dtype).itemsize + 2 * margin
         self.handle = _new_handle(size) if handle is None else handle
         if isinstance(self.handle, int):
             weakref.finalize(self, os.close, self.handle)
             memory = mmap.mmap(self.handle, size)
         elif sys.platform == "win32":
             memory = mmap.mmap(-1, size, self.handle)
-        self.array: Array = np.ndarray(shape, dtype, memory)
+        self.array: Array = np.ndarray(shape, dtype, memory, margin)
+        self.margins: list[Array] = [
+            np.ndarray(margin, np.uint8, memory, at) for at in (0, size - margin)
+        ]
 
     @classmethod
     def copy_of(cls, array: Array) -> Self:
@@ -60,9 +72,9 @@ def send(connection: Any, message: object) -> None:
             if not isinstance(part, SharedArray):
                 return None
             if isinstance(part.handle, str):
-                return part.array.shape, part.array.dtype.str, part.handle
+                return part.array.shape, part.array.dtype.str, part.guarded, part.handle
             descriptors.append(part.handle)
-            return part.array.shape, part.array.dtype.str, None
+            return part.array.shape, part.array.dtype.str, part.guarded, None
 
     buffer = io.BytesIO()
     Pickler(buffer).dump(message)
@@ -74,7 +86,7 @@ def send(connection: Any, message: object) -> None:
 def receive(connection: Any) -> Any:
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, identity: Any) -> SharedArray:
-            shape, dtype, name = identity
-            return SharedArray(shape, dtype, name or reduction.recv_handle(connection))
+            shape, dtype, guarded, name = identity
+            return SharedArray(shape, dtype, guarded, name or reduction.recv_handle(connection))
 
     return Unpickler(io.BytesIO(connection.recv_bytes())).load()

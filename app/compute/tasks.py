@@ -3,18 +3,20 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from kernelscope.cases import Case, Inputs, Values
+from kernelscope.cases import Case, Inputs
 from kernelscope.compute.shared import SharedArray
 from kernelscope.engines import catalogue, control
 from kernelscope.engines.binding import Binding, Sample, bind
+from kernelscope.engines.errors import OutOfBounds
 from kernelscope.engines.filter import Filter, Layout, Region, Verdict, Work
 from kernelscope.engines.image import Array
-from kernelscope.measure import checking
+from kernelscope.measure import checking, guards
 from kernelscope.measure.cropping import centred, choose_crop, extent
 
 QUICK_SECONDS = 0.3
@@ -46,7 +48,8 @@ class Estimate(NamedTuple):
 class Run(NamedTuple):
     sample: Sample | None
     """None for a run that cannot stand as a measurement."""
-    changed_input: bool
+    fault: str
+    """What it did besides compute its output, which makes it wrong."""
     figures: dict[str, int | float]
     differs: bool = False
     """Whether a repeat's output is not the first run's."""
@@ -54,6 +57,16 @@ class Run(NamedTuple):
 
 def cropped(definition: Filter, inputs: Inputs, crop: Region | None) -> list[Array]:
     return definition.cut(inputs.arrays, crop) if crop else inputs.arrays
+
+
+def layout_of(case: Case, inputs: Sequence[Array]) -> Layout:
+    return case.filter.layout_for(inputs, dict(case.parameters))
+
+
+def scratch_arrays(case: Case, crop: Region | None) -> list[Array]:
+    """Copies of the inputs, and an output."""
+    inputs = [guards.padded_copy(each) for each in cropped(case.filter, case.inputs, crop)]
+    return [*inputs, guards.padded(*layout_of(case, inputs))]
 
 
 def least_work(case: Case, crop: Region | None) -> Work:
@@ -87,29 +100,39 @@ def forget() -> None:
 
 
 def _on_copies(
-    case: Case, crop: Region | None, out: Array, act: Callable[[Binding], Sample | None]
+    case: Case,
+    crop: Region | None,
+    out: SharedArray,
+    byte: int,
+    act: Callable[[Binding], Sample | None],
 ) -> Run:
-    """Run on copies of the inputs, which a kernel cannot spoil for other cases."""
+    """Run on copies of the inputs, which a kernel cannot spoil for other cases, into poison."""
+    checking.poison(out.array, byte)
+    for margin in out.margins:
+        margin.fill(byte)
     key, originals = (case.inputs.token, repr(crop)), cropped(case.filter, case.inputs, crop)
-    copies = _kept.copies.pop(key, None) or [array.copy() for array in originals]
+    copies = _kept.copies.pop(key, None) or [guards.padded_copy(array) for array in originals]
     _kept.copies.clear()
     figures: dict[str, int | float] = {}
-    sample = act(bind(case.variant, copies, out, {**case.values, "figures": figures}))
+    try:
+        sample = act(bind(case.variant, copies, out.array, {**case.values, "figures": figures}))
+    except OutOfBounds as error:
+        return Run(None, str(error), figures)
     unchanged = all(map(checking.same_bits, copies, originals))
     if unchanged:
         _kept.copies[key] = copies
-    return Run(sample, not unchanged, figures)
+    return Run(
+        sample, guards.overrun(out.margins, byte) if unchanged else "it changed its input", figures
+    )
 
 
 def probe(case: Case, side: int, limit: float = PROBE_LIMIT_SECONDS) -> tuple[float, bool]:
     """The seconds that one run on the middle of the input takes, and whether it is emulated."""
-    arrays = [
-        array.copy()
-        for array in cropped(case.filter, case.inputs, centred(case.spatial_shape, side))
-    ]
-    binding = bind(case.variant, arrays, np.empty(*case.filter.layout(*arrays)), case.values)
+    *inputs, out = scratch_arrays(case, centred(case.spatial_shape, side))
+    binding = bind(case.variant, inputs, out, case.values)
     start, cpu_start = time.perf_counter(), time.process_time()
-    with control.at_most(limit):
+    # An index that is out of bounds on this part may not be on the whole.
+    with control.at_most(limit), suppress(OutOfBounds):
         binding.run()
     wall, cpu = time.perf_counter() - start, time.process_time() - cpu_start
     # Wall time alone would count a pause of this process, or another program's turn.
@@ -178,13 +201,19 @@ def estimate(case: Case) -> Estimate:
         1 / share(chosen),
         emulated,
         compile_seconds,
-        case.filter.layout(*cropped(case.filter, case.inputs, chosen)),
+        layout_of(case, cropped(case.filter, case.inputs, chosen)),
         least_work(case, chosen),
         least_work(case, None),
     )
 
 
-def produce(case: Case, crop: Region | None, out: SharedArray) -> Run:
+def produce(
+    case: Case,
+    crop: Region | None,
+    out: SharedArray,
+    warm: bool = True,
+    byte: int = checking.FIRST_POISON,
+) -> Run:
     """The first run, whose output is shown and checked."""
 
     def run(binding: Binding) -> Sample | None:
@@ -193,34 +222,31 @@ def produce(case: Case, crop: Region | None, out: SharedArray) -> Run:
             return None
         return binding.time(1)
 
-    checking.poison(out.array, checking.FIRST_POISON)
-    warm_up(case)
-    return _on_copies(case, crop, out.array, run)
+    if warm:
+        warm_up(case)
+    return _on_copies(case, crop, out, byte, run)
 
 
 def sample(
     case: Case, crop: Region | None, first: SharedArray, out: SharedArray, loops: int
 ) -> Run:
     warm_up(case)
-    checking.poison(out.array, checking.SECOND_POISON)
-    run = _on_copies(case, crop, out.array, lambda binding: binding.time(loops))
+    run = _on_copies(case, crop, out, checking.SECOND_POISON, lambda binding: binding.time(loops))
     return run._replace(differs=not checking.same_bits(first.array, out.array))
 
 
 @np.errstate(over="ignore", invalid="ignore")  # The verdict speaks of an overflow.
 def fill_reference(
-    filter_name: str,
-    inputs: Inputs,
-    parameters: Values,
+    case: Case,
     crop: Region | None,
     tiles: Sequence[Region],
     expected: SharedArray,
 ) -> int:
     """Work out the first of `tiles`, for a fraction of a second, and say how many."""
-    key = filter_name, inputs.token, parameters, repr(crop)
+    definition, inputs, parameters = case.filter, case.inputs, case.parameters
+    key = definition.name, inputs.token, parameters, repr(crop)
     if key not in _kept.references:
         _kept.references.clear()
-        definition = catalogue.find_filter(filter_name)
         _kept.references[key] = definition.reference(
             *cropped(definition, inputs, crop), **dict(parameters)
         )

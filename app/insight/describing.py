@@ -66,9 +66,15 @@ def vectors_text(kernel: CpuKernel) -> str:
 
 
 def cpu_kernel_text(kernel: CpuKernel) -> str:
+    text = (
+        f"{kernel.instructions:,} instructions, {kernel.float64_instructions:,} in "
+        f"float64; {vectors_text(kernel)}."
+    )
+    if (executed := kernel.operations_per_sample) is None:
+        return text
     return (
-        f"{kernel.instructions:,} instructions, {kernel.float64_instructions:,} in float64; "
-        f"loops: {vectors_text(kernel)}"
+        f"{text} It executed {executed:,.{0 if executed >= 10 else 1}f} "
+        "operations for each input sample."
     )
 
 

@@ -53,7 +53,12 @@ def _questions(report: Report, card: Card, measurement: int) -> dict[str, Questi
     )
     if case.variant.engine != "cuda":
         return asked | {"tally": tally_question(case)}
-    return asked | {"code": code_question(case, card), "trace": trace_question(case)}
+    traced = (
+        {}
+        if case.variant.origin and case.variant.origin[-1].is_cuda_c
+        else {"trace": trace_question(case)}
+    )
+    return asked | {"code": code_question(case, card)} | traced
 
 
 def questions_for(report: Report, card: Card, measurement: int = 0) -> list[Question]:

@@ -4,6 +4,7 @@ A rule sees measurements and compiled code, and never a variant's name. Where th
 the matter, it says nothing.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -53,7 +54,7 @@ def _placed(evidence: Evidence) -> _Placed | None:
     if not (roof and report.is_right and report.timing and report.work):
         return None
     moving, computing = (each / report.timing.median for each in roof.seconds(report.work))
-    return _Placed(roof, report.timing, moving, computing)
+    return _Placed(roof, report.timing, moving, computing * report.case.filter.built_in)
 
 
 def _tally(evidence: Evidence) -> Tally | None:
@@ -104,13 +105,13 @@ def _dead_code(evidence: Evidence) -> str:
     if (
         tally
         and tally.unused
-        and tally.counts.operations < (tally.least or 0) * MOSTLY
         and is_wrong
+        and tally.counts.operations < MOSTLY * (tally.least or math.inf)
     ):
+        needed = f", where the filter needs {tally.least:,.0f}" if tally.least else ""
         return (
             f"Nothing uses {' or '.join(tally.unused)}, so the compiler deleted that work: "
-            f"{tally.counts.operations:,} operations ran where the filter "
-            f"needs {tally.least:,.0f}. " + advice
+            f"{tally.counts.operations:,} operations ran{needed}. {advice}"
         )
     loading = {each.kernel for each in _accesses(evidence, "global") if each.kind == "load"}
     for kernel in _kernels(evidence):

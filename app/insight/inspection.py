@@ -15,8 +15,8 @@ from kernelscope.engines.code import Code, Tally
 from kernelscope.engines.cuda.cards import Card
 from kernelscope.engines.cuda.traces import Trace
 from kernelscope.engines.filter import Region
-from kernelscope.engines.image import Array
 from kernelscope.engines.knobs import CHUNK, MAX_REGISTERS, THREADS
+from kernelscope.engines.own.cuda_c import CKernel
 from kernelscope.engines.settings import Setting
 from kernelscope.engines.sources import own_source
 from kernelscope.measure.cropping import centred, extent, size_text
@@ -26,12 +26,6 @@ TELLING_SECONDS = 0.005
 TRACED_SIDES = (4, 32, 128)
 """Pages, rows and columns. The part keeps the remainders of the input's own sides, so that its
 rows are aligned just as the input's are."""
-
-
-def _arrays(case: Case, crop: Region | None) -> list[Array]:
-    inputs = tasks.cropped(case.filter, case.inputs, crop)
-    inputs = [each.copy() for each in inputs] if crop else inputs
-    return [*inputs, np.zeros(*case.filter.layout(*inputs))]
 
 
 def _telling_part(case: Case) -> Region:
@@ -45,7 +39,7 @@ def _telling_part(case: Case) -> Region:
 def _cpu_code(case: Case) -> Code:
     from kernelscope.engines.cpu.inspection import cpu_kernels
 
-    arrays = _arrays(case, _telling_part(case))
+    arrays = tasks.scratch_arrays(case, _telling_part(case))
     implementation = implementation_for(case.variant, arrays[:-1])
     kernels = cpu_kernels(implementation, arrays, case.values)
     return Code(own_source(implementation.function), cpu=kernels)
@@ -53,7 +47,7 @@ def _cpu_code(case: Case) -> Code:
 
 def _of_part(case: Case, part: Region) -> dict[str, Any]:
     return {
-        "least": tasks.least_work(case, part).operations if case.filter.counts_work else None,
+        "least": tasks.least_work(case, part).operations if case.filter.built_in else None,
         "part": "" if extent(part) == case.spatial_shape else size_text(part),
     }
 
@@ -61,18 +55,22 @@ def _of_part(case: Case, part: Region) -> dict[str, Any]:
 def _tally(case: Case) -> Tally:
     from kernelscope.engines.cpu.inspection import tally
 
-    arrays = _arrays(case, part := _telling_part(case))
+    arrays = tasks.scratch_arrays(case, part := _telling_part(case))
     found = tally(implementation_for(case.variant, arrays[:-1]), arrays, case.values)
     return found._replace(**_of_part(case, part))
 
 
 def _gpu_code(case: Case, card: Card) -> Code:
     from kernelscope.engines.cuda.engine import host_function
-    from kernelscope.engines.cuda.inspection import gpu_kernels
+    from kernelscope.engines.cuda.inspection import c_kernel, gpu_kernels
 
     # Blanks, since other cases share the inputs, and host code may copy into what it is given.
-    arrays = [np.zeros(each.shape, each.dtype) for each in _arrays(case, None)]
-    host = host_function(implementation_for(case.variant, arrays[:-1]), case.values)
+    arrays = [np.zeros(each.shape, each.dtype) for each in case.inputs.arrays]
+    arrays.append(np.zeros(*tasks.layout_of(case, case.inputs.arrays)))
+    implementation = implementation_for(case.variant, arrays[:-1])
+    if isinstance(kernel := implementation.function, CKernel):
+        return Code(kernel.file.text, gpu=(c_kernel(kernel, arrays, card, case.values),))
+    host = host_function(implementation, case.values)
     cap = case.values.get(MAX_REGISTERS.keyword)
     kernels = gpu_kernels(host, arrays, card, cap if isinstance(cap, int) else None)
     return Code(own_source(catalogue.implementation(case.variant).function), gpu=kernels)
@@ -82,9 +80,13 @@ def _trace_of(case: Case, part: Region) -> Trace:
     from kernelscope.engines.cuda.emulator.tracing import trace
     from kernelscope.engines.cuda.engine import host_function
 
-    arrays = _arrays(case, part)
+    arrays = tasks.scratch_arrays(case, part)
     host = host_function(implementation_for(case.variant, arrays[:-1]), case.values)
     return trace(host, arrays)._replace(**_of_part(case, part))
+
+
+def trace_of_whole(case: Case) -> Trace:
+    return _trace_of(case, centred(case.spatial_shape, max(case.spatial_shape)))
 
 
 def _trace(case: Case) -> Trace:
@@ -94,7 +96,7 @@ def _trace(case: Case) -> Trace:
     found = _trace_of(case, tuple(slice((n - kept) // 2, (n + kept) // 2) for n, kept in lengths))
     # A kernel with no guard may suit the input's size, and not the part's.
     if found.part and (found.count_of("out-of-bounds") or found.count_of("barrier")):
-        return _trace_of(case, centred(shape, max(shape)))
+        return trace_of_whole(case)
     return found
 
 

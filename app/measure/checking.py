@@ -14,7 +14,7 @@ from kernelscope.measure.cropping import extent
 REFERENCE_OPERATIONS = 2e9
 """About three seconds of NumPy. Past this, only some tiles are checked."""
 TILE_SIDES = (256, 128, 64, 32, 16)
-FIRST_POISON, SECOND_POISON = 0xAB, 0x54
+FIRST_POISON, SECOND_POISON = POISONS = 0xAB, 0x54
 """Two bytes, so that an unwritten integer cannot pass by luck on every run. Floats get NaN."""
 
 

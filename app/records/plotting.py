@@ -171,7 +171,8 @@ def _thread_guides(record: Record) -> Iterator[Series]:
         ideal[-1] = Point(max(times), ideal[-2].y)
         yield Series("ideal" * is_first, ideal, None, "dashed")
         fitted = [Point(n, times[1] * (share + (1 - share) / n)) for n in threads]
-        yield Series(f"fit: {min(share, 1):.0%} serial", fitted, None)
+        if share < 1:
+            yield Series(f"fit: {share:.0%} serial", fitted, None)
         is_first = False
 
 

@@ -81,6 +81,8 @@ def _pair_sums(array: Array) -> Array:
 
 def levels_for(pixels: Array) -> Levels:
     """The type's usual range, unless the samples leave it or use only its lower bits."""
+    if pixels.dtype.kind == "i" and pixels.min() < 0:
+        return Levels(int(pixels.min()), max(int(pixels.max()), 0))
     if pixels.dtype.kind != "f":
         bits = 8 if pixels.dtype == np.uint8 else max(8, int(pixels.max()).bit_length())
         return Levels(0, 2**bits - 1)

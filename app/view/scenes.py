@@ -15,7 +15,8 @@ from kernelscope.measure.checking import FIRST_POISON, poisoned
 from kernelscope.measure.cropping import extent
 from kernelscope.view.pictures import Levels, Picture, levels_for, to_bytes
 
-UNCHECKED_GREY = 72
+UNCHECKED_GREY, BAR_GREY = 72, 220
+MOST_BAR_ROWS = 256
 LEAST_FULL_SCALE = 4
 """Levels. So that a rounding difference does not glow like a fault."""
 _HEAT_STOPS = (0, 0, 0), (70, 20, 130), (205, 60, 90), (250, 160, 30), (255, 255, 200)
@@ -153,19 +154,35 @@ def scene_key(report: Report, mode: Mode, other: Counterpart | None) -> Hashable
     return report.case, id(report.output), filling, mode, compared
 
 
+def _bars(line: Array) -> Array:
+    """A 1-D output as a bar chart, in which each bar's pixels hold its value."""
+    values = np.nan_to_num(line.astype(np.float64), posinf=0, neginf=0)
+    steps = np.linspace(1, 0, min(max(len(line) * 2 // 3, 2), MOST_BAR_ROWS), endpoint=False)
+    steps[-1] = 0  # Every bar has a foot, so that its value can be read out.
+    is_in_bar = np.abs(values) >= np.abs(values).max() * steps[:, np.newaxis]
+    return np.where(is_in_bar, line, 0).astype(line.dtype)
+
+
+def _unfolded(
+    report: Report, output: Array, other: Counterpart | None
+) -> tuple[Array, Counterpart | None]:
+    if unfold := _bars if output.ndim == 1 else report.case.filter.unfold:
+        return unfold(output), other and other._replace(array=unfold(other.array))
+    return output, other
+
+
 def worst_of(report: Report, output: Array, other: Counterpart) -> Worst:
     """Where the window shows it."""
-    if unfold := report.case.filter.unfold:
-        output, other = unfold(output), other._replace(array=unfold(other.array))
-    return worst_pixel(output, other, cell_size(report), report.case.has_pages)
+    (output, unfolded), paged = _unfolded(report, output, other), report.case.has_pages
+    return worst_pixel(output, unfolded or other, _cell_size(report, output.shape[paged:]), paged)
 
 
-def cell_size(report: Report) -> float:
-    """The input pixels across one element of the output."""
-    case, output = report.case, report.output
-    rows, cols = (extent(report.crop) if report.crop else case.spatial_shape)[-2:]
-    shape = output.shape[case.has_pages :] if output is not None else (rows, cols)
-    return float(case.filter.cell or min(rows / shape[0], cols / shape[1]))
+def _cell_size(report: Report, shape: tuple[int, ...]) -> float:
+    """The input pixels across one element of a picture of this shape."""
+    rows, cols = (extent(report.crop) if report.crop else report.case.spatial_shape)[-2:]
+    if report.output is not None and report.output.ndim > 1:  # The picture may be only its top.
+        shape = report.output.shape[report.case.has_pages :]
+    return float(report.case.filter.cell or min(rows / shape[0], cols / shape[1]))
 
 
 def compose(
@@ -176,8 +193,11 @@ def compose(
     against: Against,
     other: Counterpart | None,
 ) -> Scene:
-    scene, cell = _compose(report, levels, page, mode, against, other), cell_size(report)
-    own, second = (each and replace(each, cell=cell) for each in (scene.picture, scene.other))
+    scene = _compose(report, levels, page, mode, against, other)
+    own, second = (
+        each and replace(each, cell=_cell_size(report, each.values.shape))
+        for each in (scene.picture, scene.other)
+    )
     return Scene(
         own, second, scene.caption, is_whole=bool(own and report.has_picture and not report.crop)
     )
@@ -198,11 +218,14 @@ def _compose(
     output, crop, definition = report.output, report.crop, report.case.filter
     if output is None:
         return Scene()
-    if (definition.rescales or definition.maps) and not report.has_picture:
+    is_line, is_own_type = output.ndim == 1, output.dtype != report.case.inputs.arrays[0].dtype
+    rescales = definition.rescales or (is_own_type and not definition.colours)
+    if (rescales or definition.maps or is_line) and not report.has_picture:
         return Scene()  # Its levels are not known until it is finished.
-    if unfold := definition.unfold:
-        output, other = unfold(output), other and other._replace(array=unfold(other.array))
-    elif definition.rescales:
+    if output.shape[2 + report.case.has_pages :] not in ((), (3,)):
+        return Scene(caption=f"An output of shape {output.shape} is no picture")
+    output, other = _unfolded(report, output, other)
+    if rescales and not (definition.colours or definition.maps):
         levels = levels_for(output)
     if definition.maps:
         output, other = output[page], other and other._replace(array=other.array[page])
@@ -220,6 +243,8 @@ def _compose(
     def as_bytes(array: Array, part: Region | None) -> Array:
         if definition.maps:
             return _heat(array, levels_for(output.astype(np.float32)).white)
+        if is_line:
+            return np.where(array != 0, np.uint8(BAR_GREY), np.uint8(0))
         if definition.colours:
             return definition.colours(array, (part[0].start, part[1].start) if part else (0, 0))
         return to_bytes(array, levels)

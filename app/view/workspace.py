@@ -45,6 +45,8 @@ class Setup:
     @classmethod
     def first(cls, definition: Filter) -> "Setup":
         panes = [Pane("serial", definition.baseline), Pane("multicore"), Pane("cuda")]
+        if not definition.built_in:
+            return cls(panes[:1], panes[0], panes[0])
         return cls(panes, panes[0], panes[1])
 
     def title(self, pane: Pane) -> str:
@@ -57,6 +59,14 @@ class Setup:
                 self.selected.engine, self.selected.variant, dict(self.selected.knobs)
             )
             self.panes.append(self.selected)
+
+    def show(self, engine: str, variant: str) -> None:
+        """Give a variant a pane, and select it. Where there is no room, the last makes way."""
+        alike = [each for each in self.panes if (each.engine, each.variant) == (engine, variant)]
+        if not alike and len(self.panes) == MAX_PANES:
+            self.remove_pane(self.panes[-1])
+        self.selected = alike[0] if alike else Pane(engine, variant)
+        self.panes += [self.selected] * (not alike)
 
     def remove_pane(self, pane: Pane) -> None:
         if len(self.panes) > 1:

@@ -7,7 +7,7 @@ import functools
 import inspect
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,6 +23,9 @@ from kernelscope.engines.image import Array
 from kernelscope.engines.sources import unused_results, whole_source
 from kernelscope.engines.variant import Implementation
 
+IDLE_VECTORS = 0.05
+Overload = tuple[Any, Any]
+"""A compiled function, and one of its signatures."""
 _CALL = Dispatcher.__call__
 
 
@@ -52,7 +55,7 @@ def _alone(implementation: Implementation, arrays: Sequence[Array], values: Any)
     return CpuBinding(implementation, arrays[:-1], arrays[-1], alone)
 
 
-def _shares(binding: CpuBinding) -> dict[tuple[Any, Any], float]:
+def _shares(binding: CpuBinding) -> dict[Overload, float]:
     """Each function and signature's share of a run's time, the greatest first."""
     calls: list[tuple[Any, Any, Any, float]] = []
 
@@ -65,7 +68,7 @@ def _shares(binding: CpuBinding) -> dict[tuple[Any, Any], float]:
     binding.run()
     with _calls_sent_to(timed):
         whole = binding.time(1).wall
-    shares: dict[tuple[Any, Any], float] = defaultdict(float)
+    shares: dict[Overload, float] = defaultdict(float)
     for function, arguments, keywords, seconds in calls:
         signature = _signature(function, _positional(function, arguments, keywords))
         shares[function, signature] += seconds / whole
@@ -81,51 +84,60 @@ def _listing(function: Any, signature: Any) -> list[str]:
         return assembly.tidy(str(library.codegen._tm.emit_assembly(module)))
 
 
-def cpu_kernels(
-    implementation: Implementation, arrays: Sequence[Array], values: Mapping[str, Any]
-) -> tuple[CpuKernel, ...]:
-    """From a run on `arrays`, the slowest first."""
-    return tuple(
-        CpuKernel(
-            function.__name__,
-            whole_source(function),
-            "\n".join(lines := _listing(function, signature)),
-            len(assembly.instructions(lines)),
-            assembly.count_float64(lines),
-            assembly.vector_bits(lines),
-        )
-        for function, signature in _shares(_alone(implementation, arrays, values))
-    )
-
-
 @functools.lru_cache(maxsize=16)
 def _counting(function: Any, signature: Any) -> tuple[Callable[..., Any], Array]:
     with flagged():
         return counting_copy(function.overloads[signature])
 
 
-def tally(
-    implementation: Implementation, arrays: Sequence[Array], values: Mapping[str, Any]
-) -> Tally:
-    binding = _alone(implementation, arrays, values)
-    shares = _shares(binding)
-    copies = {key: _counting(*key) for key in shares}
+def _executed(binding: CpuBinding, called: Iterable[Overload]) -> dict[Overload, Counts]:
+    """Empty where the calls are not those that were seen before."""
+    copies = {key: _counting(*key) for key in called}
 
     def counted(function: Any, *arguments: Any, **keywords: Any) -> Any:
         given = _positional(function, arguments, keywords)
-        signature = _signature(function, given)
         # The copy takes its arguments' types on trust.
-        if (function, signature) in copies and signature == tuple(map(numba.typeof, given)):
-            return copies[function, signature][0](*given)
-        raise NotImplementedError
+        return copies[function, tuple(map(numba.typeof, given))][0](*given)
 
     for _, counters in copies.values():
         counters[:] = 0
     try:
         with _calls_sent_to(counted):
             binding.run()
-    except NotImplementedError:
-        return Tally(Counts(), 0.0, ())
-    totals = zip(Counts(), *(counters.tolist() for _, counters in copies.values()), strict=True)
-    unused = tuple(name for function, _ in shares for name in unused_results(function))
-    return Tally(Counts(*map(sum, totals)), sum(shares.values()), unused)
+    except KeyError:
+        return {}
+    return {key: Counts(*counters.tolist()) for key, (_, counters) in copies.items()}
+
+
+def _kernel(overload: Overload, counts: Counts | None, samples: int) -> CpuKernel:
+    lines = _listing(*overload)
+    # A compiler may make a vector loop that no real length reaches.
+    runs_scalar = counts is not None and counts.in_vectors <= IDLE_VECTORS * counts.operations
+    return CpuKernel(
+        overload[0].__name__,
+        whole_source(overload[0]),
+        "\n".join(lines),
+        len(assembly.instructions(lines)),
+        assembly.count_float64(lines),
+        0 if runs_scalar else assembly.vector_bits(lines),
+        None if counts is None else counts.operations / samples,
+    )
+
+
+def cpu_kernels(
+    implementation: Implementation, arrays: Sequence[Array], values: Mapping[str, Any]
+) -> tuple[CpuKernel, ...]:
+    """From a run on `arrays`, the slowest first."""
+    binding = _alone(implementation, arrays, values)
+    executed = _executed(binding, called := _shares(binding))
+    return tuple(_kernel(each, executed.get(each), arrays[0].size) for each in called)
+
+
+def tally(
+    implementation: Implementation, arrays: Sequence[Array], values: Mapping[str, Any]
+) -> Tally:
+    binding = _alone(implementation, arrays, values)
+    executed = _executed(binding, shares := _shares(binding))
+    totals = Counts(*map(sum, zip(Counts(), *executed.values(), strict=True)))
+    unused = tuple(name for function, _ in executed for name in unused_results(function))
+    return Tally(totals, sum(shares[each] for each in executed), unused)

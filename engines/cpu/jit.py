@@ -35,7 +35,8 @@ class _Files:
 def compile_cached(function: Callable[..., Any], **options: Any) -> Any:
     """A numba dispatcher that keeps its code in our cache folder, where there is one."""
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    if folder := cache_folder():
+    # Only our own code is in the hash that names the folder, so a user's copy must not be kept.
+    if function.__module__.startswith("kernelscope.") and (folder := cache_folder()):
         # The folder is read once, here, so the user's own cached functions stay where they are.
         theirs = numba.config.CACHE_DIR
         numba.config.CACHE_DIR = str(folder)

@@ -189,3 +189,19 @@ def driver_figures(
     function = compiled.library.get_cufunc()
     blocks = cuda.current_context().get_active_blocks_per_multiprocessor(function, threads, shared)
     return int(blocks), int(compiled.regs_per_thread), int(compiled.shared_mem_per_block)
+
+
+@functools.cache
+def load_cubin(image: bytes, symbol: str) -> Callable[..., None]:
+    """A function of (a Launch, device arrays, NumPy scalars), which launches as numba-cuda does."""
+    from cuda.core import LaunchConfig, ObjectCode, launch
+
+    module = cuda.current_context().create_module_image(ObjectCode.from_cubin(image))
+    function, stream = module.get_function(symbol), cuda.cudadrv.driver._to_core_stream(0)
+
+    def launcher(shape: Any, arrays: Sequence[Any], scalars: Sequence[Any]) -> None:
+        config = LaunchConfig(grid=shape.grid, block=shape.block, shmem_size=shape.shared_bytes)
+        pointers = (int(cuda.cudadrv.driver.device_pointer(each)) for each in arrays)
+        launch(stream, config, function.kernel, *pointers, *scalars)
+
+    return launcher

@@ -45,7 +45,7 @@ def _disassembled(image: bytes) -> str | None:
 
 def _tidy_ptx(ptx: str, name: str) -> str:
     """Without comments, and with the kernel's name in place of its mangled one."""
-    text = re.sub(r"_ZN\w+?(_param_\d+)?\b(?!_)", lambda found: name + (found[1] or ""), ptx)
+    text = re.sub(r"\b_Z\w+?(_param_\d+)?\b(?!_)", lambda found: name + (found[1] or ""), ptx)
     lines = (line.partition("//")[0].rstrip("\0 \t").expandtabs(4) for line in text.splitlines())
     return "\n".join(line for line in lines if line.strip() and not line.startswith(".common"))
 

@@ -7,8 +7,10 @@ from kernelscope.engines.binding import Binding
 from kernelscope.engines.cuda import adapter
 from kernelscope.engines.cuda.emulator.device import EmulatedBinding
 from kernelscope.engines.cuda.gpu import GpuBinding
-from kernelscope.engines.cuda.launch import covering
+from kernelscope.engines.cuda.launch import covered_shape, covering
+from kernelscope.engines.errors import KernelError, NotRun
 from kernelscope.engines.image import Array
+from kernelscope.engines.own.cuda_c import CKernel, gpu_host
 from kernelscope.engines.variant import Implementation
 
 
@@ -17,12 +19,14 @@ def host_function(implementation: Implementation, values: Mapping[str, Any]) -> 
     the `grid` that it names."""
     function = implementation.function
     values = {"figures": {}, **values}
+    if isinstance(function, CKernel):
+        raise KernelError("the emulator runs Python kernels, and not CUDA C")
     named = {name: values[name] for name in implementation.keywords}
     if not adapter.is_kernel(function):
         return lambda *arrays: function(*arrays, **named)
 
     def launch(*arrays: Any) -> None:
-        grid = named.get("grid") or covering(arrays[-1].shape, values["block"])
+        grid = named.get("grid") or covering(covered_shape(arrays), values["block"])
         function[grid, values["block"]](*arrays, *named.values())  # type: ignore[index]
 
     return launch
@@ -31,7 +35,14 @@ def host_function(implementation: Implementation, values: Mapping[str, Any]) -> 
 def bind_cuda(
     implementation: Implementation, inputs: Sequence[Array], out: Array, values: Mapping[str, Any]
 ) -> Binding:
+    gpu = adapter.find_gpu()
+    if isinstance(kernel := implementation.function, CKernel):
+        kernel.check_types([each.dtype for each in (*inputs, out)])
+        if isinstance(gpu, str):
+            raise NotRun(f"it was compiled but not run: CUDA C needs a GPU, and {gpu}")
+        target = adapter.nearest_target(gpu.card.architecture.cc)
+        return GpuBinding(gpu_host(kernel, values, target), inputs, out)
     host = host_function(implementation, values)
-    if isinstance(adapter.find_gpu(), str):
+    if isinstance(gpu, str):
         return EmulatedBinding(host, inputs, out)
     return GpuBinding(host, inputs, out, values.get("max_registers"))

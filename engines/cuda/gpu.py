@@ -16,7 +16,7 @@ from kernelscope.engines.cuda.adapter import Kernel, cuda
 from kernelscope.engines.cuda.failures import explained
 from kernelscope.engines.cuda.launch import Launch
 from kernelscope.engines.cuda.limits import MAX_REGISTERS_PER_BLOCK
-from kernelscope.engines.errors import KernelError
+from kernelscope.engines.errors import KernelError, OutOfBounds
 from kernelscope.engines.image import Array
 
 MAX_LOOPS = 50
@@ -24,6 +24,7 @@ MAX_LOOPS = 50
 LINK_SECONDS = 1e-9
 """Less than any GPU needs for one link of `hold`'s chain, which is at least four cycles."""
 LONGEST_HOLD = 0.02
+GUARD, GUARD_BYTES = 0xA5, 2**20
 
 
 @cuda.jit
@@ -149,11 +150,13 @@ class GpuBinding:
     @explained()
     def run(self, inspected: bool = False) -> None:
         on_device = [cuda.to_device(array) for array in self._inputs]
-        out = (
-            cuda.to_device(self._out)
-            if inspected
-            else cuda.device_array(self._out.shape, self._out.dtype)
-        )
+        size = self._out.size
+        if inspected:  # With a guard after it, which a write past the end would spoil.
+            guard = np.full(GUARD_BYTES, GUARD, np.uint8).view(self._out.dtype)
+            memory = cuda.to_device(np.concatenate([self._out.reshape(-1), guard]))
+        else:
+            memory = cuda.device_array(size, self._out.dtype)
+        out = memory[:size].reshape(self._out.shape)
         with adapter.intercepted(self._configure):
             self._host(*on_device, out)
         cuda.synchronize()
@@ -161,6 +164,8 @@ class GpuBinding:
         if inspected:
             for device_array, array in zip(on_device, self._inputs, strict=True):
                 device_array.copy_to_host(array)
+            if (memory[size:].copy_to_host().view(np.uint8) != GUARD).any():
+                raise OutOfBounds("it wrote past the end of its output")
 
     @explained()
     def time(self, loops: int) -> Sample:

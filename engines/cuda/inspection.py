@@ -4,7 +4,7 @@ import ast
 import functools
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from kernelscope.engines.cache import remembered
 from kernelscope.engines.code import Cubin, GpuKernel
 from kernelscope.engines.compiling import flagged
-from kernelscope.engines.cuda import adapter
+from kernelscope.engines.cuda import adapter, nvrtc
 from kernelscope.engines.cuda.adapter import Kernel
 from kernelscope.engines.cuda.cards import Card
 from kernelscope.engines.cuda.cubins import read_cubin
@@ -23,6 +23,7 @@ from kernelscope.engines.cuda.emulator.source import Source, device_function
 from kernelscope.engines.cuda.emulator.translate import translate
 from kernelscope.engines.errors import KernelError
 from kernelscope.engines.image import Array
+from kernelscope.engines.own.cuda_c import CKernel
 from kernelscope.engines.sources import unused_results, whole_source
 
 LOOP_TURNS = 8
@@ -102,3 +103,15 @@ def gpu_kernels(
         )
         for (kernel, signature), launches in ordered
     )
+
+
+def c_kernel(
+    kernel: CKernel, arrays: Sequence[Array], card: Card, values: Mapping[str, Any]
+) -> GpuKernel:
+    kernel.check_types(dtypes := [each.dtype for each in arrays])
+    target, source = adapter.nearest_target(card.architecture.cc), kernel.source(dtypes, values)
+    built, _ = nvrtc.build(
+        source, kernel.file.path, kernel.name, target, values.get("max_registers")
+    )
+    cubin = read_cubin(kernel.name, target, *built)
+    return GpuKernel(kernel.name, kernel.file.text, cubin, card, kernel.launch(arrays, values), 1)

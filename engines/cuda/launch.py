@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from kernelscope.engines.cuda.limits import MAX_GRID, MAX_SHARED_BYTES, block_problem
 from kernelscope.engines.errors import KernelError
@@ -66,3 +66,10 @@ def blocks_for(items: int, per_block: int) -> int:
 def covering(shape: Sequence[int], block: Sequence[int]) -> tuple[int, int]:
     """The grid that gives each (row, col) of `shape` a thread, with x along the columns."""
     return blocks_for(shape[1], block[0]), blocks_for(shape[0], block[1])
+
+
+def covered_shape(arrays: Sequence[Any]) -> Sequence[int]:
+    """The rows and columns of the output, which comes last. For a line, those of the input."""
+    shape: Sequence[int] = arrays[-1].shape if len(arrays[-1].shape) > 1 else arrays[0].shape
+    is_colour = len(shape) > 2 and shape[-1] == 3 and len(arrays[0].shape) > 2
+    return shape[-3:-1] if is_colour else shape[-2:]

@@ -27,6 +27,7 @@ def test_the_public_names():
         "Occupancy",
         "Result",
         "apply",
+        "filter",
         "load",
         "occupancy",
         "run",
@@ -213,7 +214,7 @@ def test_an_error_is_a_failed_result():
     result = run_own(raises)
     assert (result.status, result.message, result.median_ms) == (
         "failed",
-        "ZeroDivisionError: oh no",
+        f"test_library.py line {raises.__code__.co_firstlineno + 1}: ZeroDivisionError: oh no",
         None,
     )
 

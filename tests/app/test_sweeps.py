@@ -67,7 +67,7 @@ def test_a_bad_sweep_is_refused(command, flags, said):
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
 def test_an_interrupted_sweep_keeps_its_points(tmp_path, name):
-    line = "-m kernelscope sweep grey --size 16:900:4 -o out.json --json"
+    line = "-m kernelscope sweep grey --size 16:400:8 -o out.json --json"
     with subprocess.Popen(
         [sys.executable, *line.split()], cwd=tmp_path, stdout=subprocess.PIPE
     ) as process:

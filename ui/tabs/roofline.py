@@ -67,7 +67,7 @@ class RooflineTab(Tab):
 
     def refresh(self) -> None:
         ceilings, notice = self.answer(self.questions()[0])
-        has_model = self.controller.workspace.filter.counts_work
+        has_model = self.controller.workspace.filter.built_in
         standings = self._standings(ceilings) if ceilings and has_model else []
         waiting = (
             "A pane appears here once it is right."

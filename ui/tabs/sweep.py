@@ -52,7 +52,7 @@ class SweepTab(Tab):
         self.views = [ChartView("Sweep") for _ in range(MOST_PLOTS)]
         self.table = QTextBrowser(openLinks=False)
         self.plots: list[Plot] = []
-        self._wanted_metric = ""
+        self._wanted_metric, self._axes = "", list[str]()
         middle = QHBoxLayout()
         for view in self.views:
             view.picked.connect(sweeps.apply)
@@ -119,6 +119,14 @@ class SweepTab(Tab):
     def refresh(self) -> None:
         self._offer()
         record = self.sweeps.record
+        if (
+            record
+            and record.sweep
+            and (axes := [each.name for each in record.sweep.axes]) != self._axes
+        ):
+            self._axes = axes
+            self.first.setCurrentText(axes[0])
+            self.second.setCurrentText([*axes, NOTHING_ELSE][1])
         self.shown.offer([*metrics_of(record), TABLE] if record and record.results else [])
         self.shown.setVisible(self.shown.count() > 0)
         self.shown.setCurrentIndex(max(0, self.shown.findText(self._wanted_metric)))

@@ -16,7 +16,7 @@ from kernelscope.engines.cuda.emulator.source import Site
 from kernelscope.engines.cuda.emulator.translate import Program, translate
 from kernelscope.engines.cuda.launch import Launch, check_shared
 from kernelscope.engines.cuda.limits import WARP_SIZE
-from kernelscope.engines.errors import KernelError
+from kernelscope.engines.errors import KernelError, OutOfBounds
 from kernelscope.engines.image import Array
 
 GARBAGE = 0xFF
@@ -30,10 +30,6 @@ def garbage(size: int) -> Array:
     memory = np.full(size + 256, GARBAGE, np.uint8)
     first = -memory.ctypes.data % 256
     return memory[first : first + size]
-
-
-class IndexOutOfBounds(KernelError):
-    pass
 
 
 class DivergentBarrier(KernelError):
@@ -92,7 +88,7 @@ class Grid:
                 entry(state, threads, *arguments)
         except (at.OutOfBounds, at.Misaligned, at.TooLarge) as fault:
             thread = tuple(self._indices[state[at.FAULT_THREAD]].tolist())
-            error = IndexOutOfBounds if isinstance(fault, at.OutOfBounds) else KernelError
+            error = OutOfBounds if isinstance(fault, at.OutOfBounds) else KernelError
             cause = _describe(fault, self.program, state)
             raise error(f"{cause}, in thread {thread} of block {block}") from None
         sizes = state[at.SHARED_BYTES :][: len(self.shared)].tolist()

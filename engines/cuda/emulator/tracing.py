@@ -17,14 +17,14 @@ from kernelscope.engines.cuda.emulator.device import (
     planned_launches,
     run_host,
 )
-from kernelscope.engines.cuda.emulator.grid import DivergentBarrier, Grid, IndexOutOfBounds
+from kernelscope.engines.cuda.emulator.grid import DivergentBarrier, Grid
 from kernelscope.engines.cuda.emulator.noting import NotingRewriter
 from kernelscope.engines.cuda.emulator.source import Site
 from kernelscope.engines.cuda.emulator.translate import translate
 from kernelscope.engines.cuda.limits import WARP_SIZE
 from kernelscope.engines.cuda.requests import costs_of
 from kernelscope.engines.cuda.traces import SECTOR_BYTES, Access, Kind, Problem, Request, Trace
-from kernelscope.engines.errors import KernelError
+from kernelscope.engines.errors import KernelError, OutOfBounds
 from kernelscope.engines.image import Array
 
 TRACED_LAUNCHES = 2
@@ -215,7 +215,7 @@ def trace(host: Callable[..., None], arrays: Sequence[Array]) -> Trace:
 
     try:
         run_host(host, [aligned_copy(each) for each in arrays], launch)
-    except IndexOutOfBounds as error:
+    except OutOfBounds as error:
         found[None] = Problem("out-of-bounds", str(error))
     except DivergentBarrier as error:
         found[None] = Problem("barrier", str(error))

@@ -13,6 +13,8 @@ from kernelscope.engines.cuda.wide import load_fresh
 from kernelscope.engines.filters.label.definition import SCANS, foreground_range, scanning_work
 from kernelscope.engines.image import Array
 
+FULL_OCCUPANCY_REGISTERS = 32
+"""With so few, every card can fill all its warp slots."""
 STRETCH = 1024
 """Pixels whose roots one warp counts."""
 LINE_THREADS = 256
@@ -25,7 +27,7 @@ def _seed(image: Array, low: Any, high: Any, labels: Array) -> None:
         labels[row, col] = row * image.shape[1] + col + 1 if low <= image[row, col] <= high else 0
 
 
-@cuda.jit(max_registers=REGISTERS_FOR_ANY_BLOCK)
+@cuda.jit(max_registers=FULL_OCCUPANCY_REGISTERS)
 def _spread(labels: Array, corners: bool, scans: int, changed: Array) -> None:
     col, row = cuda.grid(2)
     rows, cols = labels.shape

@@ -1,0 +1,67 @@
+"""`check`"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rich.text import Text
+
+from kernelscope import wording
+from kernelscope.cases import Inputs
+from kernelscope.cli.asking import Asked
+from kernelscope.cli.output import print_json, progress_bar, show
+from kernelscope.files.writing import check_target, write_image
+from kernelscope.kernels.stress import Stress, outcome_text
+from kernelscope.records.record import Record
+from kernelscope.results import Result, case_fields
+
+TRIAL_SECONDS = 30
+"""The timeout, where none is given, so that an endless loop cannot hold up the user's CI."""
+
+
+def check_variant(
+    engine: str | None, variant: str | None, output: Path | None, **arguments: Any
+) -> int:
+    asked = Asked.of(arguments | {"timeout": arguments["timeout"] or TRIAL_SECONDS})
+    with asked.session() as session, progress_bar() as bar:
+        images = asked.opened()
+        case = asked.case(engine, variant, Inputs.of(asked.filter, asked.filter.accept(images)))
+        like = images[0] if case.inputs.is_stack else images[0].first_page()
+        if output:
+            check_target(output, like.pixels.dtype, like.is_stack)
+            asked.check_not_input(output)
+        fixed = [name.replace("_", "-") for name in asked.values]
+        stress, line = Stress(case.variant, like, asked.values, fixed), bar.add_task("", total=None)
+        while (outcome := stress.outcome) is None:
+            session.ask([question := stress.question])
+            bar.update(line, description=question.activity, refresh=True)
+            while (reply := session.replies()[question]) is None:
+                session.advance()
+            stress.take(reply)
+        machine = session.wait_until_ready().machine
+    failing = outcome.failing
+    shown = replace(failing.case, variant=case.variant) if failing else case
+    if failing and output:
+        write_image(output, failing.images[0].pixels, like.is_stack)
+    if asked.as_json:
+        result = Result(
+            **case_fields(shown),
+            shape=list(failing.images[0].spatial_shape) if failing else [],
+            status=outcome.status,
+            message=outcome.message,
+            emulated=case.variant.engine == "cuda"
+            and not machine["gpu"]
+            and outcome.status != "skipped",
+            values={"trials": outcome.trials},
+        )
+        print_json(Record([result], machine).document())
+    else:
+        name = f"{case.variant.engine} {case.variant.name}"
+        sign, colour = (
+            ("✗ ", "red") if failing else ("✓ ", "green") if outcome.status == "ok" else ("", "")
+        )
+        show(Text(sign + outcome_text(name, outcome, wording.knobs_text(shown)), colour))
+        if failing:
+            saved = f"It is saved as {output}." if output else "-o FILE.npy saves it."
+            show(f"That is the smallest input that failed. {saved}")
+    return int(failing is not None)

@@ -1,0 +1,68 @@
+"""Compiles CUDA C with NVRTC, which needs no driver."""
+
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+from kernelscope.engines.compiling import flagged
+from kernelscope.engines.cuda.adapter import Built, nearest_target
+from kernelscope.engines.errors import CompileError
+
+_BUILT_IN = (
+    *("stdint.h", "cstdint", "stddef.h", "cstddef", "stdio.h", "cstdio", "math.h", "cmath"),
+    *("stdlib.h", "cstdlib", "cuda.h", "cuda_runtime.h", "device_launch_parameters.h"),
+)
+"""NVRTC has no such headers, but what a kernel needs of them is there already."""
+
+
+def _text(nvrtc: Any, program: Any, what: str) -> bytes:
+    _, size = getattr(nvrtc, f"nvrtcGet{what}Size")(program)
+    getattr(nvrtc, f"nvrtcGet{what}")(program, content := bytearray(size))
+    return bytes(content)
+
+
+def _first_error(log: str, path: str) -> str:
+    if found := re.search(
+        r"^(.*)\((\d+)\): (?:catastrophic )?error[^:]*: (.*)$", log, re.MULTILINE
+    ):
+        return f"{Path(found[1]).name} line {found[2]}: {found[3]}"
+    cause = next((line for line in log.splitlines() if "error" in line), "it does not compile")
+    return f"{Path(path).name}: {' '.join(cause.split())}"
+
+
+@functools.lru_cache(maxsize=64)
+def build(source: str, path: str, kernel: str, target: str, cap: int | None) -> tuple[Built, str]:
+    """Also gives the kernel's symbol. Raises CompileError."""
+    from cuda.bindings import nvrtc
+
+    options = [
+        f"--gpu-architecture=sm_{target.replace('.', '')}",
+        f"--include-path={Path(path).parent}",
+        *("--ptxas-options=-v", "--no-cache", "-Wno-deprecated-gpu-targets"),
+        *[f"--maxrregcount={cap}"] * bool(cap),
+    ]
+    names = [each.encode() for each in _BUILT_IN]
+    _, program = nvrtc.nvrtcCreateProgram(
+        source.encode(), path.encode(), len(names), [b"\n"] * len(names), names
+    )
+    try:
+        if kernel:
+            nvrtc.nvrtcAddNameExpression(program, kernel.encode())
+        with flagged():
+            (status,) = nvrtc.nvrtcCompileProgram(
+                program, len(options), [o.encode() for o in options]
+            )
+        log = _text(nvrtc, program, "ProgramLog").decode(errors="replace").rstrip("\0")
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            raise CompileError(_first_error(log, path), log)
+        symbol = nvrtc.nvrtcGetLoweredName(program, kernel.encode())[1].decode() if kernel else ""
+        return Built(
+            _text(nvrtc, program, "CUBIN"), _text(nvrtc, program, "PTX").decode(), log
+        ), symbol
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def check(source: str, path: str) -> None:
+    build(source, path, "", nearest_target("8.6"), None)

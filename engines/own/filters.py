@@ -1,0 +1,154 @@
+"""A whole filter, from a plain function that returns the right output."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelscope.engines import catalogue
+from kernelscope.engines.errors import InputError, KernelError
+from kernelscope.engines.filter import Filter, Layout, Region, Verdict, Work
+from kernelscope.engines.filters.grey.definition import as_grey
+from kernelscope.engines.image import Array, Image
+from kernelscope.engines.own.declaring import settings_of
+from kernelscope.engines.settings import Setting
+from kernelscope.engines.tolerance import compare_pictures
+from kernelscope.engines.variant import Implementation, Variant
+
+REFERENCE = "reference"
+_PROBES = (40, 56), (47, 61)
+FLOAT_TOLERANCE = 1e-4
+"""Of the largest magnitude."""
+
+
+class Outline(NamedTuple):
+    """All of a user's filter but its code, so that it can cross to the window."""
+
+    name: str
+    summary: str
+    parameters: tuple[Setting, ...]
+    inputs: int
+    grey: bool
+    tolerance: float | None
+
+
+class _Reference:
+    def __init__(self, name: str, function: Callable[..., Any] | None) -> None:
+        self._name, self._function = name, function
+        self._layouts: dict[object, Layout] = {}
+
+    def __call__(self, inputs: Sequence[Array], parameters: Mapping[str, Any]) -> Array:
+        if self._function is None:
+            raise KernelError(f"{self._name}'s code runs only in a compute process")
+        result = np.atleast_1d(self._function(*(each.copy() for each in inputs), **parameters))
+        if result.dtype.kind not in "buif" or not result.size:
+            raise KernelError(f"the reference of {self._name} must return an array of real numbers")
+        return result.astype(np.uint8) if result.dtype == bool else result
+
+    def _guessed(self, inputs: Sequence[Array], parameters: Mapping[str, Any]) -> Layout | None:
+        """From two small runs, where each side is fixed, or follows one of the input's."""
+        whole = inputs[0].shape[:2]
+        if any(each.shape[:2] != whole for each in inputs) or min(whole) <= max(_PROBES[1]):
+            return None
+        with suppress(Exception):  # It may need more than so small an input.
+            first, second = (self([a[:r, :c] for a in inputs], parameters) for r, c in _PROBES)
+            following = dict(zip(zip(*_PROBES, strict=True), whole, strict=True))
+            sides = zip(first.shape, second.shape, strict=True)
+            return Layout(tuple(a if a == b else following[a, b] for a, b in sides), first.dtype)
+        return None
+
+    def layout(self, *inputs: Array, **parameters: Any) -> Layout:
+        key = *((each.shape, each.dtype) for each in inputs), *parameters.items()
+        if key not in self._layouts:
+            guess = self._guessed(inputs, parameters)
+            result = guess or self(inputs, parameters)
+            self._layouts[key] = Layout(result.shape, result.dtype)
+        return self._layouts[key]
+
+    def regions(self, *inputs: Array, **parameters: Any) -> Callable[[Region], Array]:
+        result, layout = self(inputs, parameters), self.layout(*inputs, **parameters)
+        if (result.shape, result.dtype) != layout:
+            raise KernelError(
+                f"the reference of {self._name} gave shape {result.shape}, and {layout.shape} for "
+                "another input of this size: its shape must not depend on the samples"
+            )
+        return result.__getitem__
+
+
+def filter_of(outline: Outline, function: Callable[..., Any] | None = None) -> Filter:
+    """Without its function it can take inputs and show results, and no more."""
+    reference = _Reference(outline.name, function)
+
+    def arrange(images: Sequence[Image]) -> Sequence[Image]:
+        return [
+            as_grey(each.first_page()) if outline.grey else each.first_page() for each in images
+        ]
+
+    def compare(output: Array, expected: Array, _inputs: Sequence[Array]) -> Verdict:
+        tolerance = outline.tolerance
+        if tolerance is None:
+            largest = float(np.abs(expected).max(where=np.isfinite(expected), initial=0))
+            tolerance = FLOAT_TOLERANCE * largest * (expected.dtype.kind == "f")
+        return compare_pictures(
+            output, expected, tolerance, unit="pixels" if output.ndim > 1 else "values"
+        )
+
+    def work(*inputs: Array, **parameters: Any) -> Work:
+        shape, dtype = reference.layout(*inputs, **parameters)
+        moved = sum(each.nbytes for each in inputs) + int(np.prod(shape)) * dtype.itemsize
+        return Work(inputs[0].size, moved)
+
+    return Filter(
+        name=outline.name,
+        title=outline.name,
+        summary=outline.summary,
+        sample="camera" if outline.grey else "coffee",
+        baseline=REFERENCE,
+        parameters=outline.parameters,
+        input_counts=(outline.inputs,),
+        arrange=arrange,
+        layout=reference.layout,
+        reference=reference.regions,
+        by_tiles=False,
+        compare=compare,
+        work=work,
+        built_in=False,
+    )
+
+
+def define_filter(
+    name: str,
+    function: Callable[..., Any],
+    parameters: Mapping[str, Iterable[Any]],
+    tolerance: float | None,
+    grey: bool,
+) -> None:
+    """The function is also its first variant, so that there is something to be faster than."""
+    if not (isinstance(name, str) and re.fullmatch(r"\w[\w-]*", name)):
+        raise InputError(
+            "a filter's name is letters, digits and hyphens, as in @ks.filter('box-blur')"
+        )
+    if name in catalogue.filters() and catalogue.filters()[name].built_in:
+        raise InputError(f"there is already a filter '{name}': choose another name")
+    settings = tuple(settings_of(function, parameters))
+    arguments = inspect.signature(function).parameters
+    inputs = [
+        n for n, each in arguments.items() if n not in parameters and each.default is each.empty
+    ]
+    if not inputs:
+        raise InputError(f"{function.__name__} must take the input image first")
+    summary = (inspect.getdoc(function) or "Your own filter.").partition("\n")[0]
+    outline = Outline(name, summary, settings, len(inputs), grey, tolerance)
+
+    def reference(*arrays: Array, **values: Any) -> None:
+        arrays[-1][...] = function(*arrays[:-1], **values)
+
+    idea = "The plain function that says what is right."
+    catalogue.add_filter(filter_of(outline, function), outline)
+    catalogue.add_variant(
+        Variant(name, "serial", REFERENCE, idea, (), False, False),
+        Implementation(reference, tuple(each.keyword for each in settings)),
+    )

@@ -1,0 +1,290 @@
+"""Users' files, through the command line and real compute processes."""
+
+import re
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+import kernelscope as ks
+from kernelscope.engines import catalogue
+from kernelscope.engines.cuda.adapter import INSTALLED, find_gpu
+from kernelscope.engines.own import loading
+from kernelscope.engines.own.copying import copy_of
+from kernelscope.engines.variant import KernelFile
+from kernelscope.kernels.files import TEMPLATES, create, template
+from support import ROOT, picture, verdict_on
+
+pytestmark = pytest.mark.usefixtures("own_catalogue")
+needs_compiler = pytest.mark.skipif(not INSTALLED, reason="numba-cuda has no wheels here")
+PREAMBLE = """\
+import ctypes, os, sys
+import numpy as np
+from numba import cuda, njit, prange
+import kernelscope as ks
+"""
+
+
+@pytest.fixture
+def write(tmp_path):
+    def written(text, name="mine.py"):
+        (tmp_path / name).write_text(
+            PREAMBLE * name.endswith(".py") + textwrap.dedent(text), "utf-8"
+        )
+
+    return written
+
+
+def by_name(document):
+    return {each["variant"]: each for each in document["results"]}
+
+
+@needs_compiler
+def test_the_manuals_files_and_commands_work(command, tmp_path):
+    manual = (ROOT / "docs/own-kernels.md").read_text("utf-8")
+    printed = []
+    for language, text in re.findall(r"```(\w+)\n(.*?)```", manual, re.S):
+        if language != "sh":
+            (tmp_path / text.split()[1]).write_text(text, "utf-8")
+        for line in text.splitlines() if language == "sh" else ():
+            status, out, error = command(
+                line.removeprefix("kernelscope ").replace('"GTX 1060"', "1060")
+            )
+            assert (status, "✗" in out, "!" in out) == (0, False, False), error + out
+            printed.append(out)
+    assert ("float64" in printed[0], "band 64" in printed[2], "64×4" in printed[4]) == (True,) * 3
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_a_bad_kernel_costs_only_its_own_result(command, write):
+    write("""
+        serial = ks.variant("copy", engine="serial")
+        @serial
+        def crashes(image, out):
+            print("last words")
+            ctypes.string_at(1)
+        @serial
+        def loops(image, out):
+            while True: pass
+        @serial
+        def exits(image, out): sys.exit(3)
+        @serial
+        def gorges(image, out): np.ones(2**55)
+        @serial
+        @njit
+        def mistyped(image, out):
+            out[0, 0, 0] = image.nothing
+        @serial
+        @njit
+        def overruns(image, out):
+            out[...] = image
+            out[len(out), 0, 0] = 1
+        @serial
+        def scribbles(image, out):
+            out[...] = image
+            image += 1
+        @serial
+        def idles(image, out): pass
+        @serial
+        def chats(image, out):
+            os.write(1, b"{hello")
+            out[...] = image
+    """)
+    status, document, error = command(
+        "compare copy PHOTO -e serial --kernels mine.py --timeout 2 --json"
+    )
+    results = by_name(document)
+    for name, (wanted, said) in {
+        "crashes": ("failed", "Segmentation fault"),
+        "loops": ("failed", "timeout of 2 s"),
+        "exits": ("failed", "mine.py line 15: it called sys.exit(3)"),
+        "gorges": ("failed", "mine.py line 17: it ran out of memory"),
+        "mistyped": ("failed", "mine.py line 21: TypingError: Unknown attribute 'nothing'"),
+        "overruns": ("wrong", "past the end of its output"),
+        "scribbles": ("wrong", "changed its input"),
+        "idles": ("wrong", "never written"),
+        "chats": ("ok", "exact"),
+        "tuned": ("ok", "exact"),
+    }.items():
+        assert (results[name]["status"], said in results[name]["message"]) == (wanted, True), (
+            results[name]
+        )
+    assert (status, results["chats"]["printed"], "{hello" in error) == (0, "{hello", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "said"),
+    [
+        ("mine.py", "def broken(:\n", "mine.py line 5: SyntaxError"),
+        ("mine.py", "os._exit(7)", "mine.py: the compute process died (exit status 7)"),
+        ("mine.py", "x = 1", "mine.py adds nothing"),
+        (
+            "mine.cu",
+            "// kernelscope: grey\n__global__ void k(float* a, float* b) {\n a[0] = c; }",
+            'mine.cu line 3: identifier "c"',
+        ),
+    ],
+    ids=range(4),
+)
+def test_a_file_that_cannot_load_gets_one_line(command, write, name, text, said):
+    write(text, name)
+    status, _, error = command(f"run grey --kernels {name}")
+    assert (status, error.count("\n"), error.startswith(f"kernelscope: {said}")) == (2, 1, True), (
+        error
+    )
+
+
+STRESSED = """
+    @ks.filter("histogram", grey=True)
+    def histogram(image):
+        return np.bincount(image.ravel() // 64, minlength=4)
+
+    @ks.variant("histogram", engine="multicore")
+    @njit(parallel=True)
+    def racy(image, out):
+        out[:] = 0
+        for row in prange(len(image)):
+            for col in range(image.shape[1]):
+                out[image[row, col] // 64] += 1
+
+    @ks.variant("grey", engine="serial")
+    @njit
+    def peeks(image, out):
+        for row in range(len(out)):
+            for col in range(out.shape[1]):
+                red, green, blue = image[row, col]
+                out[row, col] = (30 * red + 59 * green + 11 * blue) // 100 + 0 * image[row, col + 1, 0]
+
+    @ks.variant("fft", engine="cuda", knobs={"block": ["16x16"]})
+    @cuda.jit
+    def unguarded(image, out):
+        col, row = cuda.grid(2)
+        out[row, col] = image[row, col]
+
+    @ks.filter("same", grey=True)
+    def same(image): return image
+
+    @ks.variant("same", engine="cuda", knobs={"block": ["16x16"]})
+    @cuda.jit
+    def no_barrier(image, out):
+        tile, x, y = cuda.shared.array((16, 16), np.uint8), cuda.threadIdx.x, cuda.threadIdx.y
+        col, row = cuda.grid(2)
+        if row < out.shape[0] and col < out.shape[1]:
+            tile[y, x] = image[row, col]
+            out[row, col] = tile[y, x] + 0 * tile[y, max(x - 1, 0)]
+
+    @cuda.jit
+    def guarded(image, out):
+        col, row = cuda.grid(2)
+        if row < out.shape[0] and col < out.shape[1]:
+            out[row, col] = image[row, col]
+
+    @ks.variant("same", engine="cuda")
+    def whole_blocks(image, out, block):
+        grid = max(1, out.shape[1] // block[0]), max(1, out.shape[0] // block[1])
+        guarded[grid, block](image, out)
+"""
+
+
+@pytest.mark.parametrize(
+    ("case", "said", "shape"),
+    [
+        ("histogram --variant racy", "values are off", None),
+        ("grey --variant peeks", "IndexError", [1, 1]),
+        ("fft --variant unguarded", "out of bounds", [1, 1]),
+        ("same --variant no_barrier", "a race", [1, 2]),
+        ("same --variant whole_blocks", "never written", [15, 17]),
+    ],
+)
+def test_stress_finds_the_smallest_failing_input(command, write, tmp_path, case, said, shape):
+    write(STRESSED)
+    status, document, _ = command(f"check {case} --kernels mine.py --json -o failing.npy")
+    (result,) = document["results"]
+    assert (status, said in result["message"]) == (1, True), result["message"]
+    assert (
+        list(np.load(tmp_path / "failing.npy").shape[:2])
+        == result["shape"]
+        == (shape or result["shape"])
+    )
+
+
+def test_stress_passes_a_tuned_kernel(command):
+    status, text, _ = command("check label --engine cuda --block 7x3")
+    assert (status, "no fault found in 19 trials" in text) == (0, True), text
+
+
+@needs_compiler
+def test_cuda_c_without_a_gpu_is_compiled_and_not_run(command, write):
+    text = (
+        template("cuda.cu")
+        .replace("0.3f", "0.3")
+        .replace("const float weights", "const double weights")
+    )
+    write("#include <stdint.h>\n" + text, "mine.cu")
+    status, document, _ = command(
+        "sweep grey --kernels mine.cu --variant my_c_grey --unroll 1,3 --json"
+    )
+    for result in document["results"]:
+        assert (status, result["occupancy"]) == (0, 1)
+        assert "float64" in [each["id"] for each in result["findings"]]
+        if isinstance(find_gpu(), str):
+            assert (result["status"], result["median_ms"], "not run" in result["message"]) == (
+                "skipped",
+                None,
+                True,
+            )
+        else:
+            assert (result["status"], result["median_ms"] > 0) == ("ok", True)
+    write(text.replace("sample_t", "float"), "mine.cu")
+    status, text, _ = command("run grey --kernels mine.cu --variant my_c_grey")
+    assert (status, "points to float, but that array holds uint8" in text) == (1, True)
+
+
+@pytest.mark.parametrize("name", [each for each in TEMPLATES if each.endswith(".py")])
+def test_a_template_works_as_it_is_and_replaces_nothing(tmp_path, name):
+    create(path := tmp_path / name, template(name))
+    *_, variant = loading.activate((KernelFile(str(path), path.read_text("utf-8")),)).variants
+    assert (
+        ks.run(
+            variant.filter, picture((20, 30, 3)), engine=variant.engine, variant=variant.name
+        ).status
+        == "ok"
+    )
+    with pytest.raises(ks.InputError, match="is never replaced"):
+        create(path, "")
+    assert path.read_text("utf-8") == template(name)
+
+
+def test_every_variant_can_be_copied_to_a_file_that_loads(tmp_path):
+    for variant in catalogue.all_variants():
+        text = copy_of(variant, "mine")
+        (path := tmp_path / f"{variant.filter}-{variant.engine}-{variant.name}.py").write_text(
+            text, "utf-8"
+        )
+        (copy,) = loading.activate((KernelFile(str(path), text),)).variants
+        assert (copy.name, copy.engine, copy.knobs, copy.idea) == (
+            "mine",
+            variant.engine,
+            variant.knobs,
+            variant.idea,
+        )
+        if variant.filter == "grey" and variant.engine != "serial":
+            image = picture((9, 40, 3))
+            assert verdict_on(
+                ks.apply("grey", image, engine=copy.engine, variant="mine"), "grey", image
+            ).right
+
+
+def test_a_filters_output_may_follow_its_input_and_its_parameters():
+    @ks.filter("turn", parameters={"copies": [1, 3], "gain": [0.5, 2.0]})
+    def turn(image, copies, gain):
+        return np.stack([image.T * gain] * copies, axis=2)
+
+    assert ks.apply(
+        "turn", picture((70, 90)), engine="serial", variant="reference", copies=3, gain=1.5
+    ).shape == (90, 70, 3)
+    with pytest.raises(ks.InputError, match="copies must be 1 or 3"):
+        ks.apply("turn", picture((7, 9)), engine="serial", variant="reference", copies=2)
+    with pytest.raises(ks.InputError, match="already a filter 'grey'"):
+        ks.filter("grey")(turn)

@@ -1,0 +1,114 @@
+import json
+import sys
+
+from PySide6.QtCore import QMimeData, QUrl
+from PySide6.QtWidgets import QFileDialog, QPlainTextEdit
+
+from kernelscope.kernels.files import template
+from kernelscope.view.workspace import settings_path
+from support import DATA, wait_for
+
+
+def save_by_renaming(path, text):
+    (temporary := path.with_suffix(".swp")).write_text(text)
+    temporary.replace(path)
+
+
+def answer_dialog(app, path):
+    (dialog,) = (each for each in app.window.findChildren(QFileDialog) if each.isVisible())
+    dialog.fileSelected.emit(str(path))
+    dialog.reject()
+
+
+def test_the_edit_loop(app, tmp_path, monkeypatch, own_catalogue):
+    (editor := tmp_path / "editor.py").write_text("import sys; open(sys.argv[1] + '.opened', 'w')")
+    monkeypatch.setenv("VISUAL", f"{sys.executable} {editor}")
+    app.do("A CPU kernel")
+    answer_dialog(app, path := tmp_path / "mine.py")
+    wait_for((tmp_path / "mine.py.opened").exists)
+    app.until(lambda: app.controller.setup.selected.variant == "my_grey")
+    app.until(lambda: app.reports[-1] and app.reports[-1].is_right and app.reports[-1].timing)
+    card, text = app.cards[-1], template("cpu.py")
+
+    save_by_renaming(path, text.replace("0.59", "0.5"))
+    app.until(lambda: card.verdict.text() == "✗ Wrong" and card.detail.text().startswith("Was "))
+
+    for broken, said in (
+        ("for for row", "line 12: SyntaxError"),
+        ("for row in 'a' + 1 or", "TypingError"),
+    ):
+        save_by_renaming(path, text.replace("for row", broken).replace("or in prange", "or prange"))
+        app.until(lambda said=said: said in card.view.notice and card.view.is_stale)
+        assert (card.verdict.text(), card.view.notice.startswith("mine.py line")) == (
+            "! Stale",
+            True,
+        )
+        assert card.view.scene.picture is not None
+    card.details.click()
+    assert "mine.py" in card.findChild(QPlainTextEdit).toPlainText()
+
+    save_by_renaming(path, text)
+    app.until(lambda: card.verdict.text() == "✓ Right" and not card.view.is_stale)
+    assert all(report.is_right for report in app.reports)
+
+
+def test_a_dropped_filter_has_sliders_bars_and_stress(app, tmp_path, own_catalogue):
+    (path := tmp_path / "counts.py").write_text(
+        "import numpy as np, kernelscope as ks\n"
+        "@ks.filter('counts', parameters={'bins': [16, 256]}, grey=True)\n"
+        "def counts(image, bins): return np.histogram(image, bins, (0, 256))[0]\n"
+        "@ks.variant('counts', engine='serial', knobs={'step': range(1, 4)})\n"
+        "def by_pairs(image, out, bins, step):\n"
+        "    print('hello')\n"
+        "    out[:] = counts(image[:, : max(1, image.shape[1] // 2 * 2)], bins)\n"
+    )
+    (data := QMimeData()).setUrls([QUrl.fromLocalFile(str(path))])
+    app.window.documents.take(data)
+    app.until(lambda: app.window.commands.filter_box.currentText() == "counts")
+    app.checked()
+    sidebar, card = app.window.sidebar, app.cards[-1]
+    assert ([*sidebar.parameters.controls], [*sidebar.knobs.controls]) == (["bins"], ["step"])
+    assert (card.view.scene.picture.values.shape, "It printed: hello" in card.detail.text()) == (
+        (10, 16),
+        True,
+    )
+    app.do("Stress")
+    app.until(lambda: app.controller.source.image.name == "Stress input 7×1")
+    app.checked()
+    assert ("smallest that failed" in app.window.banner.message.text(), card.verdict.text()) == (
+        True,
+        "✗ Wrong",
+    )
+
+
+def test_a_variant_is_copied_to_a_file_that_runs(app, tmp_path, monkeypatch, own_catalogue):
+    monkeypatch.setenv("VISUAL", "no-such-editor")
+    app.choose_filter("copy")
+    app.do("Copy this variant to a file")
+    answer_dialog(app, tmp_path / "quick.py")
+    app.until(lambda: app.controller.setup.selected.variant == "quick")
+    app.checked()
+    assert (app.reports[-1].is_right, "ready to open" in app.window.banner.message.text()) == (
+        True,
+        True,
+    )
+
+
+def test_no_setting_or_results_file_runs_code(open_window, tmp_path):
+    (path := tmp_path / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    pane = {"engine": "serial", "variant": str(path), "knobs": {}}
+    setup = {"panes": [pane], "baseline": 0, "selected": 0, "parameters": {}}
+    settings_path().parent.mkdir()
+    settings_path().write_text(
+        json.dumps({"filter": "copy", "recent": [str(path)], "setups": {"copy": setup}})
+    )
+    (saved := tmp_path / "r.json").write_text(
+        (DATA / "results-1.json").read_text("utf-8").replace("chunked", path.as_posix()), "utf-8"
+    )
+    app = open_window(saved)
+    app.until(lambda: app.window.sweeps.record)
+    app.checked()
+    app.window.sweeps.apply(app.window.sweeps.record.results[0])
+    app.window.commands.recent_menu.aboutToShow.emit()
+    app.window.commands.recent_menu.actions()[-1].trigger()
+    assert (app.window.kernels.is_loading, (tmp_path / "ran").exists()) == (False, False)

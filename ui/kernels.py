@@ -1,0 +1,141 @@
+"""The user's files of kernels in the window: loading, watching and making them."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QObject, QProcess, QTimer, Signal
+from PySide6.QtWidgets import QWidget
+
+from kernelscope.compute.questions import Question
+from kernelscope.compute.server import Answer, Failure
+from kernelscope.engines.errors import InputError
+from kernelscope.engines.variant import KernelFile
+from kernelscope.kernels import files
+from kernelscope.ui.controller import Controller
+from kernelscope.ui.dialogs import ask_for_file, ask_where_to_save
+
+WATCH_MS = 300
+"""The path is read afresh, so it does not matter how an editor replaces the file."""
+_KINDS = {".py": "Python", ".cu": "CUDA C"}
+
+
+class Kernels(QObject):
+    told = Signal(str)
+    failed = Signal(object)
+    """A Failure."""
+    loaded = Signal()
+
+    def __init__(self, window: QWidget, controller: Controller) -> None:
+        super().__init__(window)
+        self._window, self._controller = window, controller
+        self._good: dict[Path, KernelFile] = {}
+        """The last version of each that loaded."""
+        self._seen: dict[Path, KernelFile] = {}
+        self._waiting: list[tuple[Callable[[], Question], Callable[[Answer | Failure], None]]] = []
+        self._asked: Question | None = None
+        self._watch = QTimer(self, interval=WATCH_MS)
+        self._watch.timeout.connect(self._look_for_changes)
+        controller.kernels_dropped.connect(self.load)
+        controller.reports_changed.connect(self._take_reply)
+
+    @property
+    def is_loading(self) -> bool:
+        return bool(self._waiting)
+
+    def _ask(
+        self, question: Callable[[], Question], then: Callable[[Answer | Failure], None]
+    ) -> None:
+        """One at a time, since each load builds on the last."""
+        self._waiting.append((question, then))
+        self._controller.resume()
+        self._ask_next()
+
+    def _ask_next(self) -> None:
+        self._asked = self._waiting[0][0]() if self._waiting else None
+        self._controller.want(self, [self._asked] if self._asked else [])
+
+    def _take_reply(self) -> None:
+        if self._asked is None:
+            return
+        cancelled = Failure("loading was cancelled") if self._controller.is_stopped else None
+        if reply := cancelled or self._controller.reply(self._asked):
+            self._asked, (_, then) = None, self._waiting.pop(0)
+            then(reply)
+            self._ask_next()
+
+    def load(self, paths: Sequence[Path]) -> None:
+        for path in (each.absolute() for each in paths):
+            try:
+                self._load(path, files.read_kernels(path))
+            except InputError as error:
+                self._controller.problem.emit(str(error))
+
+    def _load(self, path: Path, file: KernelFile) -> None:
+        self._seen[path] = file
+        self._watch.start()
+        self._ask(
+            lambda: files.loading_question(list((self._good | {path: file}).values())),
+            partial(self._take_additions, path, file),
+        )
+
+    def _take_additions(self, path: Path, file: KernelFile, reply: Answer | Failure) -> None:
+        controller = self._controller
+        if isinstance(reply, Failure):
+            controller.mark_broken(file.path, reply)
+            self.failed.emit(reply)
+            return
+        self._good[path] = file
+        files.adopt(reply.value)
+        self.loaded.emit()
+        controller.take_variants([v for each in reply.value for v in each.variants], file.path)
+
+    def _look_for_changes(self) -> None:
+        for path, seen in self._seen.items():
+            with suppress(InputError):  # An editor may be half-way through replacing it.
+                if (file := files.read_kernels(path)) != seen and file.text:
+                    self._load(path, file)
+
+    def ask_to_load(self) -> None:
+        folder = self._controller.workspace.folder
+        ask_for_file(self._window, "Load kernels", folder, "Kernels (*.py *.cu)", self.load)
+
+    def _ask_where(self, name: str, then: Callable[[Path], None]) -> None:
+        path = files.free_name(self._controller.workspace.folder / name)
+        kinds = {path.suffix: _KINDS[path.suffix]}
+        ask_where_to_save(
+            self._window, "Save the new file", path.with_suffix(""), kinds, then, False
+        )
+
+    def ask_for_template(self, name: str) -> None:
+        self._ask_where(f"my_{name}", lambda path: self.create(path, files.template(name)))
+
+    def ask_to_copy(self) -> None:
+        if variant := self._controller.variant(self._controller.setup.selected):
+            self._ask_where(
+                re.sub(r"\W", "_", f"my_{variant.filter}_{variant.name}") + ".py", self.copy_to
+            )
+
+    def copy_to(self, path: Path) -> None:
+        """The selected pane's variant, under the file's name."""
+
+        def write(reply: Answer | Failure) -> None:
+            self.create(path, reply.value) if isinstance(reply, Answer) else self.failed.emit(reply)
+
+        if variant := self._controller.variant(self._controller.setup.selected):
+            name = re.sub(r"\W", "_", path.stem)
+            self._ask(partial(files.copying_question, variant, name), write)
+
+    def create(self, path: Path, text: str) -> None:
+        try:
+            files.create(path, text)
+        except InputError as error:
+            self._controller.problem.emit(str(error))
+            return
+        program, *arguments = files.editor_command(path)
+        started, _ = QProcess.startDetached(program, arguments)
+        self.load([path])
+        opened = "is opening in your editor" if started else "is ready to open in your editor"
+        self.told.emit(f"{path} {opened}. Each time you save it, its pane runs again.")

@@ -1,0 +1,65 @@
+"""Stresses the selected pane's variant, and opens the input that it fails on."""
+
+from PySide6.QtCore import QObject, Signal
+
+from kernelscope import wording
+from kernelscope.files.opening import Opened
+from kernelscope.kernels.stress import Outcome, Stress, outcome_text
+from kernelscope.results import case_fields
+from kernelscope.ui.controller import Controller
+from kernelscope.view.workspace import Pane, values_of
+
+
+class Stressing(QObject):
+    told = Signal(str)
+    progressed = Signal(str)
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self.outcome: Outcome | None = None
+        self._controller = controller
+        self._running: tuple[Stress, Pane] | None = None
+        controller.reports_changed.connect(self._go_on)
+
+    def start(self) -> None:
+        controller, pane = self._controller, self._controller.setup.selected
+        case, source = controller.case(pane), controller.source
+        if case is None or source is None:
+            return
+        settings = *case.filter.parameters, *case.variant.knobs
+        values = values_of(settings, controller.setup.parameters | pane.knobs)
+        like = source.used[0] if case.inputs.is_stack else source.used[0].first_page()
+        controller.resume()
+        self.outcome, self._running = None, (Stress(case.variant, like, values), pane)
+        self._go_on()
+
+    def _go_on(self) -> None:
+        if self._running is None:
+            return
+        (stress, pane), controller = self._running, self._controller
+        if reply := controller.reply(stress.question):
+            stress.take(reply)
+        if controller.is_stopped or stress.outcome:
+            self._running, self.outcome = None, stress.outcome
+            controller.want(self, ())
+            self._conclude(stress, pane)
+        else:
+            controller.want(self, [stress.question], at_once=True)
+            self.progressed.emit(f"{stress.question.activity}…")
+
+    def _conclude(self, stress: Stress, pane: Pane) -> None:
+        controller, name = self._controller, f"{stress.variant.engine} {stress.variant.name}"
+        self.progressed.emit("")
+        if (outcome := stress.outcome) is None:
+            self.told.emit(
+                f"Stress was cancelled after {stress.count} trials, with no fault so far."
+            )
+        elif (failing := outcome.failing) is None:
+            self.told.emit(outcome_text(name, outcome, ""))
+        else:
+            text = outcome_text(name, outcome, wording.knobs_text(failing.case))
+            if stress.variant.filter == controller.workspace.filter_name:
+                pane.knobs = case_fields(failing.case)["knobs"]
+                controller.open(lambda: Opened(failing.images), is_sample=True)
+                text += " That input, the smallest that failed, is now in the panes."
+            self.told.emit(text)
