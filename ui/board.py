@@ -10,6 +10,8 @@ from PySide6.QtWidgets import QApplication, QGridLayout, QLayout, QMenu, QWidget
 
 from kernelscope.cases import Case
 from kernelscope.compute.report import Report
+from kernelscope.compute.server import Answer
+from kernelscope.insight.inspection import trace_question
 from kernelscope.ui.controller import Controller
 from kernelscope.ui.panes import HEADER_HEIGHT, Card, InputCard, PaneCard
 from kernelscope.ui.viewport import Viewport
@@ -170,6 +172,21 @@ class Board(QWidget):
                 card.show_report(report, reports[controller.setup.baseline], controller.is_stopped)
                 self._draw(pane, report)
                 self._show_history(pane, report)
+        self._show_races(reports)
+
+    def _show_races(self, reports: dict[Pane, Report | None]) -> None:
+        """The emulator's one order of threads hides most races, so a user's kernel is traced."""
+        asked = {
+            pane: trace_question(each.case)
+            for pane, each in reports.items()
+            if each and each.emulated and each.is_right and each.case.variant.origin
+        }
+        self._controller.want(self, list(asked.values()))
+        for pane, question in asked.items():
+            if isinstance(
+                reply := self._controller.reply(question), Answer
+            ) and reply.value.count_of("race"):
+                self.cards[pane].show_race()
 
     def _show_history(self, pane: Pane, report: Report) -> None:
         card, previous = self.cards[pane], self._controller.previous.get(pane)

@@ -257,6 +257,11 @@ class PaneCard(Card):
         if time := wording.time_text(previous) if previous.timing else "":
             self.detail.show_text(f"Was {time} before the edit. {self.detail.text()}")
 
+    def show_race(self) -> None:
+        self.gain.show_text("⚠ race")
+        restyle(self.gain, "role", "wrong")
+        self.detail.show_text("Right in the emulator's order, but threads race: see the Why tab.")
+
     def show_stale(self, last_good: Report | None, reason: str, details: str) -> None:
         """The file no longer works, so what is shown is from before."""
         was = (

@@ -48,10 +48,11 @@ def capture() -> None:
     global _pipe
     if _pipe is None:
         source, _pipe = os.pipe()
-        for descriptor, stream in (1, sys.stdout), (2, sys.stderr):
+        for descriptor in 1, 2:
             os.dup2(_pipe, descriptor)
-            if isinstance(stream, io.TextIOWrapper):
-                stream.reconfigure(line_buffering=True, errors="replace")
+        sys.stdout = sys.stderr = io.TextIOWrapper(
+            io.FileIO(_pipe, "w", closefd=False), "utf-8", "replace", line_buffering=True
+        )
         threading.Thread(target=_read, args=(source,), daemon=True).start()
 
 

@@ -1,5 +1,6 @@
 """Runs one variant over awkward inputs and knobs, the smallest first, until it fails."""
 
+import itertools
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,7 +20,7 @@ from kernelscope.compute.steps import Rank
 from kernelscope.engines import catalogue
 from kernelscope.engines.errors import KernelError
 from kernelscope.engines.image import Array, Image, full_scale
-from kernelscope.engines.knobs import BLOCK, CHUNK, GRID, MAX_REGISTERS, THREADS
+from kernelscope.engines.knobs import BLOCK, CHUNK, CORES, GRID, MAX_REGISTERS, THREADS
 from kernelscope.engines.settings import Setting, Value
 from kernelscope.engines.variant import Variant
 from kernelscope.insight.inspection import trace_of_whole
@@ -41,10 +42,14 @@ SHAPES = (
     ),
 )
 """(rows, cols), by rising size."""
-REPEATS, REPEAT_SECONDS = 25, 0.15
+LONG_SHAPE = 1021, 1531
+"""For several threads: long enough for them to overlap."""
+REPEATS, REPEAT_SECONDS = 25, 0.3
 """A race needs many tries to show."""
-SLOW_SECONDS = 1.0
-"""After a trial this long, larger inputs are left out."""
+OVERLAPPING, LEAST_OVERLAPS, OVERLAP_SECONDS = 1.3, 3, 4.0
+"""On a busy machine threads take turns, so it goes on until CPU time has shown them at once."""
+SLOW_SECONDS = 0.3
+"""After a run or a reference this long, larger inputs are left out."""
 LARGEST_TRACED = 10_000
 _AWKWARD: dict[str, Sequence[Value]] = {
     THREADS.name: [n for n in (1, 2, 3, THREADS.high) if n <= THREADS.high],
@@ -93,6 +98,7 @@ def _traced_problem(case: Case) -> str:
 
 def _try(case: Case, repeats: int) -> _Tried:
     definition, inputs, parameters = case.filter, case.inputs.arrays, dict(case.parameters)
+    start = time.perf_counter()
     try:
         layout = definition.layout_for(inputs, parameters)
         whole = [tuple(slice(0, side) for side in layout.shape[: len(case.spatial_shape)])]
@@ -100,8 +106,12 @@ def _try(case: Case, repeats: int) -> _Tried:
     except Exception:  # A user's filter need not be defined for every size.
         return _Tried("", 0)
     out = SharedArray(*layout, guarded=True)
-    start = time.perf_counter()
-    for repeat in range(repeats):
+    reference_seconds, start = time.perf_counter() - start, time.perf_counter()
+    is_long, overlaps = (
+        case.spatial_shape[-2:] == LONG_SHAPE and repeats == REPEATS and CORES > 1,
+        0,
+    )
+    for repeat in itertools.count():
         before = time.perf_counter()
         run = tasks.produce(case, None, out, warm=False, byte=checking.POISONS[repeat % 2])
         seconds = time.perf_counter() - before
@@ -110,9 +120,12 @@ def _try(case: Case, repeats: int) -> _Tried:
             return _Tried(
                 f"it was right {repeat} times, and then {problem}" if repeat else problem, 0
             )
-        if repeat and time.perf_counter() - start > REPEAT_SECONDS:
+        overlaps += bool(run.sample and (run.sample.cpu or 0) > OVERLAPPING * run.sample.wall)
+        spent = time.perf_counter() - start
+        is_done = repeat + 1 >= repeats or (repeat and spent > REPEAT_SECONDS)
+        if is_done and (not is_long or overlaps >= LEAST_OVERLAPS or spent > OVERLAP_SECONDS):
             break
-    return _Tried(_traced_problem(case), seconds)
+    return _Tried(_traced_problem(case), max(seconds, reference_seconds))
 
 
 def _awkward_values(knob: Setting) -> Sequence[Value]:
@@ -147,7 +160,9 @@ class Stress:
         definition = catalogue.find_filter(self.variant.filter)
         for variant, change in self._passes:
             self._too_slow = False
-            for shape in SHAPES[: -2 if variant.engine == "cuda" and change else None]:
+            is_parallel = variant.engine == "multicore" and variant == self.variant and not change
+            shapes = (*SHAPES, *[LONG_SHAPE] * is_parallel)
+            for shape in shapes[: -2 if variant.engine == "cuda" and change else None]:
                 images = [_image(self._like, shape, n) for n in range(min(definition.input_counts))]
                 inputs = Inputs.of(definition, definition.accept(images))
                 yield Trial(images, Case.of(variant, inputs, {**self._values, **change}, full=True))
@@ -173,7 +188,9 @@ class Stress:
         elif reply.value.problem:
             self.outcome = Outcome("wrong", reply.value.problem, self.count, trial)
         else:
-            self._too_slow = reply.value.seconds > SLOW_SECONDS and self.count > 1
+            self._too_slow = (
+                reply.value.seconds > SLOW_SECONDS and math.prod(trial.case.spatial_shape) > 1000
+            )
             if following := next(self._trials, None):
                 self._trial = following
             else:

@@ -39,7 +39,7 @@ def build(source: str, path: str, kernel: str, target: str, cap: int | None) -> 
     options = [
         f"--gpu-architecture=sm_{target.replace('.', '')}",
         f"--include-path={Path(path).parent}",
-        *("--ptxas-options=-v", "--no-cache", "-Wno-deprecated-gpu-targets"),
+        *("--ptxas-options=-v", "--no-cache"),
         *[f"--maxrregcount={cap}"] * bool(cap),
     ]
     names = [each.encode() for each in _BUILT_IN]

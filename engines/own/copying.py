@@ -54,6 +54,7 @@ def copy_of(variant: Variant, name: str) -> str:
     top = f"@variant({', '.join(arguments)})\n" + "\n".join(
         lines[decorator.end_lineno : own.end_lineno]
     )
+    body = [each for each in body if each is own or not _text(each, lines).startswith("@variant(")]
     texts: dict[ast.stmt, str] = {own: top}
     wanted = set(re.findall(r"\w+", top))
     while needed := [each for each in body if each not in texts and _defined(each) & wanted]:

@@ -154,7 +154,8 @@ STRESSED = """
         for row in range(len(out)):
             for col in range(out.shape[1]):
                 red, green, blue = image[row, col]
-                out[row, col] = (30 * red + 59 * green + 11 * blue) // 100 + 0 * image[row, col + 1, 0]
+                ahead = image[row, col + 1, 0]
+                out[row, col] = (30 * red + 59 * green + 11 * blue) // 100 + 0 * ahead
 
     @ks.variant("fft", engine="cuda", knobs={"block": ["16x16"]})
     @cuda.jit
@@ -210,7 +211,7 @@ def test_stress_finds_the_smallest_failing_input(command, write, tmp_path, case,
 
 
 def test_stress_passes_a_tuned_kernel(command):
-    status, text, _ = command("check label --engine cuda --block 7x3")
+    status, text, _ = command("check copy --engine cuda --block 7x3")
     assert (status, "no fault found in 19 trials" in text) == (0, True), text
 
 
