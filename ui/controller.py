@@ -145,15 +145,21 @@ class Controller(QObject):
             for v in variants
             if v.origin[-1].path == path and (v.filter, v.engine, v.name) not in known
         ]
+        if self._sweep and any(c.variant not in self.variants for c in self._sweep.plan.curves):
+            self.start_sweep(None)
         name = new[-1].filter if new else self.workspace.filter_name
+        if self.variants and all(each.filter != name for each in self.variants):
+            name = self.variants[0].filter  # The file has dropped its filter.
         is_another, self.workspace.filter_name = name != self.workspace.filter_name, name
         for each in (each for each in new if each.filter == name):
             self.setup.show(each.engine, each.name)
-        if is_another or not self.workspace.filter.built_in:  # Its reference may have changed.
+        if is_another:
             self.set_filter(name)
-        else:
-            self._settle_panes()
-            self._request()
+            return
+        if not self.workspace.filter.built_in and (source := self.source) and not self._opening:
+            self.open(lambda: source.opened, source.is_sample)  # The filter may take it otherwise.
+        self._settle_panes()
+        self._request()
 
     def mark_broken(self, path: str, failure: Failure) -> None:
         """The file's last good version stays in its panes, as stale."""
@@ -399,8 +405,8 @@ class Controller(QObject):
     def _settle_panes(self) -> None:
         """A pane whose variant is not on its engine moves to `tuned`, or else to what there is."""
         for pane in self.setup.panes if self.ready else ():
-            if self.variant(pane) is None:
-                ladder = self.ladder(pane.engine) or self.ladder("serial")
+            ladder = self.ladder(pane.engine) or self.ladder("serial")
+            if ladder and self.variant(pane) is None:
                 usual = next((each for each in ladder if each.name == Pane.variant), ladder[-1])
                 pane.engine, pane.variant = usual.engine, usual.name
         self.setup_changed.emit()

@@ -41,10 +41,6 @@ class Kernels(QObject):
         controller.kernels_dropped.connect(self.load)
         controller.reports_changed.connect(self._take_reply)
 
-    @property
-    def is_loading(self) -> bool:
-        return bool(self._waiting)
-
     def _ask(
         self, question: Callable[[], Question], then: Callable[[Answer | Failure], None]
     ) -> None:

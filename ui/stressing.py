@@ -39,7 +39,7 @@ class Stressing(QObject):
         (stress, pane), controller = self._running, self._controller
         if reply := controller.reply(stress.question):
             stress.take(reply)
-        if controller.is_stopped or stress.outcome:
+        if controller.is_stopped or stress.outcome or stress.variant not in controller.variants:
             self._running, self.outcome = None, stress.outcome
             controller.want(self, ())
             self._conclude(stress, pane)
@@ -59,7 +59,9 @@ class Stressing(QObject):
         else:
             text = outcome_text(name, outcome, wording.knobs_text(failing.case))
             if stress.variant.filter == controller.workspace.filter_name:
-                pane.knobs = case_fields(failing.case)["knobs"]
+                fields = case_fields(failing.case)
+                controller.setup.parameters, pane.knobs = fields["parameters"], fields["knobs"]
+                controller.setup_changed.emit()
                 controller.open(lambda: Opened(failing.images), is_sample=True)
                 text += " That input, the smallest that failed, is now in the panes."
             self.told.emit(text)

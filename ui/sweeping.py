@@ -110,7 +110,8 @@ class Sweeps(QObject):
     def _take(self, sweep: Sweep, record: Record, is_finished: bool) -> None:
         if sweep is self._sweep:
             self.record = record
-            if is_finished and record.sweep and record.sweep.best is not None:
+            is_still_wanted = self._curve(self._controller.setup.selected) in sweep.plan.curves
+            if is_finished and is_still_wanted and record.sweep and record.sweep.best is not None:
                 self.apply(record.results[record.sweep.best])
         self.changed.emit()
 

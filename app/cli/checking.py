@@ -40,6 +40,7 @@ def check_variant(
             stress.take(reply)
         machine = session.wait_until_ready().machine
     failing = outcome.failing
+    has_fault = outcome.status in ("wrong", "failed")
     shown = replace(failing.case, variant=case.variant) if failing else case
     if failing and output:
         write_image(output, failing.images[0].pixels, like.is_stack)
@@ -58,10 +59,10 @@ def check_variant(
     else:
         name = f"{case.variant.engine} {case.variant.name}"
         sign, colour = (
-            ("✗ ", "red") if failing else ("✓ ", "green") if outcome.status == "ok" else ("", "")
+            ("✗ ", "red") if has_fault else ("✓ ", "green") if outcome.status == "ok" else ("", "")
         )
         show(Text(sign + outcome_text(name, outcome, wording.knobs_text(shown)), colour))
         if failing:
             saved = f"It is saved as {output}." if output else "-o FILE.npy saves it."
             show(f"That is the smallest input that failed. {saved}")
-    return int(failing is not None)
+    return int(has_fault)

@@ -20,7 +20,7 @@ from kernelscope.engines.variant import Variant
 from kernelscope.records import exporting
 from kernelscope.records.analysis import conclusions
 from kernelscope.records.record import SIZE, Record, SweptAxis
-from kernelscope.sweeps.ranges import listed_values
+from kernelscope.sweeps.ranges import is_several, listed_values
 from kernelscope.sweeps.search import Search
 from kernelscope.sweeps.sweep import Curve, Plan, Sweep
 
@@ -37,7 +37,7 @@ def _curves_and_axes(
         name: listed_values(known[name], text) for name, text in texts.items() if name in known
     }
     for name in texts.keys() - known.keys():
-        if "," in texts[name]:
+        if is_several(texts[name]):
             owners = " or ".join(f"{each.engine} {each.name}" for each in variants)
             raise InputError(f"{owners} has no {name} to sweep: choose from {', '.join(known)}")
     swept = [name for name, values in lists.items() if len(values) > 1]

@@ -169,7 +169,8 @@ class Job:
 
     def _sampled(self, loops: int, run: Run, alone: bool) -> None:
         self._note_fault(run)
-        self._update(varies=self.report.varies or run.differs)
+        lapses = run.differs and self.report.is_right
+        self._update(varies=self.report.varies or run.varies or lapses)
         self._repeat_differs = run.differs and (
             self.report.verdict is None or self.report.verdict.right
         )

@@ -53,6 +53,8 @@ class Run(NamedTuple):
     figures: dict[str, int | float]
     differs: bool = False
     """Whether a repeat's output is not the first run's."""
+    varies: bool = False
+    """Whether the very same run gave another output."""
 
 
 def cropped(definition: Filter, inputs: Inputs, crop: Region | None) -> list[Array]:
@@ -232,7 +234,12 @@ def sample(
 ) -> Run:
     warm_up(case)
     run = _on_copies(case, crop, out, checking.SECOND_POISON, lambda binding: binding.time(loops))
-    return run._replace(differs=not checking.same_bits(first.array, out.array))
+    if checking.same_bits(first.array, out.array):
+        return run
+    # Other poison and more loops change what a kernel that leaves or adds to its output gives.
+    again = SharedArray(first.array.shape, first.array.dtype)
+    produce(case, crop, again, warm=False)
+    return run._replace(differs=True, varies=not checking.same_bits(first.array, again.array))
 
 
 @np.errstate(over="ignore", invalid="ignore")  # The verdict speaks of an overflow.

@@ -175,7 +175,8 @@ def _thread_overhead(evidence: Evidence) -> str:
         return ""
     ours, one, region = report.timing, alone.timing, evidence.ceilings.cpu.region_seconds
     is_slower = differ(ours, one) and ours.median > SLOWER * one.median
-    is_too_short = one.median < FEW_REGIONS * region and ours.median * SLOWER > one.median
+    has_threads = ours.cpu is None or ours.cpu > SLOWER * ours.median
+    is_too_short = has_threads and one.median < min(FEW_REGIONS * region, SLOWER * ours.median)
     if threads > CORES or not (is_slower or is_too_short):
         return ""
     return (
@@ -216,6 +217,8 @@ def _not_vectorised(evidence: Evidence) -> str:
 
 def _float64(evidence: Evidence) -> str:
     advice = "Wrap literals and sums in float32(): a bare 0.3 is a float64."
+    if (output := evidence.report.output) is not None and output.dtype.name == "float64":
+        return ""  # The filter asks for them.
     for kernel in _kernels(evidence):
         if count := kernel.cubin.float64_instructions:
             return (

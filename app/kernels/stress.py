@@ -25,7 +25,7 @@ from kernelscope.engines.settings import Setting, Value
 from kernelscope.engines.variant import Variant
 from kernelscope.insight.inspection import trace_of_whole
 from kernelscope.measure import checking
-from kernelscope.results import Status
+from kernelscope.results import Status, case_fields
 
 SHAPES = (
     *((1, 1), (1, 2), (2, 1), (2, 2), (1, 7), (7, 1), (3, 5), (8, 8), (15, 17), (16, 16)),
@@ -75,6 +75,8 @@ class Outcome(NamedTuple):
 class _Tried(NamedTuple):
     problem: str
     seconds: float
+    undefined: str = ""
+    """Why the reference gave nothing to compare with."""
 
 
 def _image(like: Image, shape: tuple[int, int], number: int) -> Image:
@@ -103,8 +105,8 @@ def _try(case: Case, repeats: int) -> _Tried:
         layout = definition.layout_for(inputs, parameters)
         whole = [tuple(slice(0, side) for side in layout.shape[: len(case.spatial_shape)])]
         expected: Array = definition.reference(*inputs, **parameters)(whole[0])
-    except Exception:  # A user's filter need not be defined for every size.
-        return _Tried("", 0)
+    except Exception as error:  # A user's filter need not be defined for every size.
+        return _Tried("", 0, f"{type(error).__name__}: {error}")
     out = SharedArray(*layout, guarded=True)
     reference_seconds, start = time.perf_counter() - start, time.perf_counter()
     is_long, overlaps = (
@@ -140,13 +142,18 @@ class Stress:
     def __init__(
         self, variant: Variant, like: Image, values: Mapping[str, object], fixed: Sequence[str] = ()
     ) -> None:
-        """`fixed` names the knobs that keep their values."""
+        """`fixed` names the knobs and parameters that keep their values."""
         self.variant, self._like, self._values = variant, like, values
         self.outcome: Outcome | None = None
         self.count = 0
+        self._undefined: list[str] = []
         definition = catalogue.find_filter(variant.filter)
         varied = (k for k in variant.knobs if k.name not in fixed and k not in definition.options)
-        changes = ({knob.name: value} for knob in varied for value in _awkward_values(knob))
+        changes = [{knob.name: value} for knob in varied for value in _awkward_values(knob)]
+        for each in () if variant.built_in else definition.parameters:
+            if each.name not in fixed:  # Two values, to catch one that was written into the code.
+                others = dict.fromkeys((each.stops[0], each.stops[len(each.stops) // 2]))
+                changes += [{each.name: value} for value in others]
         # Its own knobs come first, so that a plain mistake is not blamed on an odd block.
         self._passes = [(variant, each) for each in ({}, *changes)]
         if variant.origin and variant.engine != "cuda":
@@ -165,7 +172,8 @@ class Stress:
             for shape in shapes[: -2 if variant.engine == "cuda" and change else None]:
                 images = [_image(self._like, shape, n) for n in range(min(definition.input_counts))]
                 inputs = Inputs.of(definition, definition.accept(images))
-                yield Trial(images, Case.of(variant, inputs, {**self._values, **change}, full=True))
+                values = {n.replace("_", "-"): v for n, v in self._values.items()} | change
+                yield Trial(images, Case.of(variant, inputs, values, full=True))
                 if self._too_slow:
                     break
 
@@ -188,17 +196,27 @@ class Stress:
         elif reply.value.problem:
             self.outcome = Outcome("wrong", reply.value.problem, self.count, trial)
         else:
+            self._undefined += filter(None, [reply.value.undefined])
             self._too_slow = (
                 reply.value.seconds > SLOW_SECONDS and math.prod(trial.case.spatial_shape) > 1000
             )
             if following := next(self._trials, None):
                 self._trial = following
             else:
-                self.outcome = Outcome("ok", f"no fault found in {self.count} trials", self.count)
+                self.outcome = self._without_fault()
+
+    def _without_fault(self) -> Outcome:
+        compared = self.count - len(self._undefined)
+        if not compared:
+            reason = f"the reference failed in every trial: {self._undefined[-1]}"
+            return Outcome("failed", reason, self.count)
+        rest = f"; in {len(self._undefined)} more the reference failed" * bool(self._undefined)
+        return Outcome("ok", f"no fault found in {compared} trials{rest}", compared)
 
 
 def outcome_text(name: str, outcome: Outcome, knobs: str) -> str:
     if outcome.failing is None:
         return f"{name}: {outcome.message}."
-    where = ", ".join(filter(None, (outcome.failing.images[0].describe(), knobs)))
+    parameters = (f"{n} {v}" for n, v in case_fields(outcome.failing.case)["parameters"].items())
+    where = ", ".join(filter(None, (outcome.failing.images[0].describe(), *parameters, knobs)))
     return f"{name} fails on {where}: {outcome.message}."

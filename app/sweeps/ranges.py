@@ -14,7 +14,8 @@ from kernelscope.records.record import SIZE, Plain
 MOST_STOPS = 18
 """Of a slider, for a sweep that names no values."""
 MOST_POINTS = 2000
-_RANGE = re.compile(r"(-?[\d.]*\d)\s*(?:\.\.|:|-)\s*(-?[\d.]+)(?:\s*:\s*([x*]?)([\d.]+))?")
+_NUMBER = r"(-?\d*\.?\d+)"
+_RANGE = re.compile(rf"{_NUMBER}\s*(?:\.\.|:|-)\s*{_NUMBER}(?:\s*:\s*([x*]?){_NUMBER})?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,15 +62,16 @@ def slider_values(setting: Setting, most: int = MOST_STOPS) -> list[Plain]:
     return thinned([setting.plain(stop) for stop in setting.stops], most)
 
 
+def is_several(text: str) -> bool:
+    return "," in text or text == "all" or bool(_RANGE.fullmatch(text))
+
+
 def _expanded(setting: Setting, text: str) -> list[object]:
     if text == "all":
         return [*slider_values(setting)]
     if (found := _RANGE.fullmatch(text)) is None:
         return [text]
-    try:
-        first, last, step = float(found[1]), float(found[2]), float(found[4] or 0)
-    except ValueError:
-        return [text]
+    first, last, step = float(found[1]), float(found[2]), float(found[4] or 0)
     is_factor = bool(found[3])
     if found[4] is None and (setting is INPUT_SIZE or isinstance(setting, Block)):
         is_factor, step = True, 2
@@ -81,6 +83,7 @@ def _expanded(setting: Setting, text: str) -> list[object]:
             following := numbers[-1] * step if is_factor else first + len(numbers) * step
         ) <= last * (1 + 1e-9):
             numbers.append(following)
+        numbers += [last] * (found[4] is None)
     else:
         between = [s for s in setting.stops if isinstance(s, int | float) and first < s < last]
         numbers = [float(each) for each in thinned([first, *between, last], 2 * MOST_STOPS)]

@@ -115,8 +115,11 @@ class Sweep:
 
     def batches(self) -> Generator[Sequence[Place], None, None]:
         """Each is finished before the next is asked for."""
-        for _, alike in itertools.groupby(self._places(), lambda at: self.values_at(at).get(SIZE)):
-            yield from in_batches(list(alike))
+        by_size: dict[object, list[Place]] = {}
+        for place in self._places():
+            by_size.setdefault(self.values_at(place).get(SIZE), []).append(place)
+        for alike in by_size.values():
+            yield from in_batches(alike)
 
     def _case(self, place: Place) -> Case:
         variant, values = self.plan.curves[place[0]].variant, self.values_at(place)

@@ -38,6 +38,7 @@ def bind_cuda(
     gpu = adapter.find_gpu()
     if isinstance(kernel := implementation.function, CKernel):
         kernel.check_types([each.dtype for each in (*inputs, out)])
+        kernel.launch([*inputs, out], values)  # An impossible block is one on any GPU.
         if isinstance(gpu, str):
             raise NotRun(f"it was compiled but not run: CUDA C needs a GPU, and {gpu}")
         target = adapter.nearest_target(gpu.card.architecture.cc)

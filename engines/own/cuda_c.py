@@ -10,7 +10,7 @@ import numpy as np
 
 from kernelscope.engines import catalogue
 from kernelscope.engines.cuda.launch import Launch, covered_shape, covering
-from kernelscope.engines.errors import InputError, KernelError, unknown_name
+from kernelscope.engines.errors import CompileError, InputError, KernelError, unknown_name
 from kernelscope.engines.image import Array
 from kernelscope.engines.knobs import BLOCK, MAX_REGISTERS
 from kernelscope.engines.own.declaring import setting_of
@@ -133,9 +133,22 @@ def _knobs(file: KernelFile) -> dict[str, Setting]:
     return knobs
 
 
-def add_kernel(file: KernelFile) -> None:
+def _check_compiles(kernel: CKernel, values: Mapping[str, Any]) -> None:
+    """So that a mistake shows as the file is loaded. It may be written for one type of sample."""
     from kernelscope.engines.cuda import nvrtc
 
+    errors = []
+    for types in ("u1", "u1"), ("f4", "f4"), ("u1", "f4"), ("u1", "i4"), ("u1", "i8"), ("u2", "u2"):
+        try:
+            return nvrtc.check(
+                kernel.source([np.dtype(t) for t in types], values), kernel.file.path
+            )
+        except CompileError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def add_kernel(file: KernelFile) -> None:
     if not (named := _header(file.text, "kernelscope")):
         raise InputError(
             f"{file.name} must name its filter, in a line such as '// kernelscope: grey'"
@@ -163,9 +176,7 @@ def add_kernel(file: KernelFile) -> None:
         if argument not in known:
             raise InputError(f"{file.name}: {unknown_name(f'argument of {name}', argument, known)}")
     kernel = CKernel(file, name, tuple(pointers), tuple(scalars), tuple(knobs), block)
-    # So that a mistake shows as the file is loaded, whatever the input.
-    usual = [np.dtype(np.float32)] * 2, {each.keyword: each.default for each in own}
-    nvrtc.check(kernel.source(*usual), file.path)
+    _check_compiles(kernel, {each.keyword: each.default for each in own})
     variant = Variant(definition.name, "cuda", name, "Your own, in CUDA C.", own, False, False)
     catalogue.add_variant(variant, Implementation(kernel, ()))  # type: ignore[arg-type]
 

@@ -33,7 +33,7 @@ _TAKEN = {
 
 
 def setting_of(name: str, values: Iterable[Any], default: Any = None) -> Setting:
-    """A range or floats allow any value between their ends. Listed integers allow only those."""
+    """Floats allow any value between their ends. Integers allow only those given."""
     if not name.isidentifier() or name in _TAKEN:
         raise InputError(f"'{name}' cannot be the name of a parameter or knob: choose another")
     if isinstance(values, str) or not isinstance(values, Iterable) or not (listed := list(values)):

@@ -1,7 +1,9 @@
 """A whole filter, from a plain function that returns the right output."""
 
 import inspect
+import math
 import re
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -20,6 +22,8 @@ from kernelscope.engines.variant import Implementation, Variant
 
 REFERENCE = "reference"
 _PROBES = (40, 56), (47, 61)
+_QUICK_SECONDS = 1.0
+"""A reference that is done so soon is run for its shape, which a guess can get wrong."""
 FLOAT_TOLERANCE = 1e-4
 """Of the largest magnitude."""
 
@@ -49,12 +53,16 @@ class _Reference:
         return result.astype(np.uint8) if result.dtype == bool else result
 
     def _guessed(self, inputs: Sequence[Array], parameters: Mapping[str, Any]) -> Layout | None:
-        """From two small runs, where each side is fixed, or follows one of the input's."""
+        """For a slow reference, where each side is fixed, or follows one of the input's."""
         whole = inputs[0].shape[:2]
         if any(each.shape[:2] != whole for each in inputs) or min(whole) <= max(_PROBES[1]):
             return None
         with suppress(Exception):  # It may need more than so small an input.
-            first, second = (self([a[:r, :c] for a in inputs], parameters) for r, c in _PROBES)
+            probes = (self([a[:r, :c] for a in inputs], parameters) for r, c in _PROBES)
+            first, start, second = next(probes), time.process_time(), next(probes)
+            pace = (time.process_time() - start) / math.prod(_PROBES[1])
+            if pace * math.prod(whole) < _QUICK_SECONDS:
+                return None
             following = dict(zip(zip(*_PROBES, strict=True), whole, strict=True))
             sides = zip(first.shape, second.shape, strict=True)
             return Layout(tuple(a if a == b else following[a, b] for a, b in sides), first.dtype)

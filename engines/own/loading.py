@@ -27,11 +27,19 @@ def _check_bounds(module: ModuleType) -> None:
             each._cache = NullCache()
 
 
+def _forget_neighbours(folder: str) -> None:
+    """Modules beside the file may have been edited too."""
+    for path in Path(folder).glob("*.py"):
+        if getattr(sys.modules.get(path.stem), "__file__", None) == str(path):
+            del sys.modules[path.stem]
+
+
 def _run_python(file: KernelFile) -> None:
     module = ModuleType(f"kernels_{next(_numbers)}")
     module.__file__, sys.modules[module.__name__] = file.path, module
     if (folder := str(Path(file.path).parent)) not in sys.path:
         sys.path.append(folder)
+    _forget_neighbours(folder)
     exec(compile(file.text, file.path, "exec"), vars(module))
     if file.checks_bounds:
         _check_bounds(module)

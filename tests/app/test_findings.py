@@ -36,7 +36,8 @@ needs_compiler = pytest.mark.skipif(not INSTALLED, reason="numba-cuda has no whe
 
 def timed(name, seconds, engine="serial", spread=0.01, transfers=None, right=True, **values):
     case = case_of(name, engine, "tuned", picture((500, 500, 3)), **values)
-    timing = Timing(seconds, seconds * (1 - spread), seconds * (1 + spread), 30, seconds, transfers)
+    cpu = seconds * values.get("threads", 1)
+    timing = Timing(seconds, seconds * (1 - spread), seconds * (1 + spread), 30, cpu, transfers)
     work = tasks.least_work(case, None)
     return Report(case, "", verdict=Verdict(right), timing=timing, work=work, whole_work=work)
 
@@ -74,6 +75,9 @@ def test_the_ceiling_is_that_of_the_level_that_holds_the_data():
 def test_thread_overhead(one, two, fires):
     alone, both = (timed("nlm", s, "multicore", threads=n) for n, s in ((1, one), (2, two)))
     assert ("thread-overhead" in ids(both, alone=alone)) == fires
+    if one == two:  # With no more CPU time than wall time, it started no threads.
+        both = replace(both, timing=both.timing._replace(cpu=two))
+        assert "thread-overhead" not in ids(both, alone=alone)
 
 
 def test_oversubscribed_and_noisy():

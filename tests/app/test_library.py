@@ -235,4 +235,4 @@ def test_a_typing_error_gives_its_cause_and_line():
 
     message = run_own(typo).message
     assert "Unknown attribute 'colour'" in message
-    assert message.endswith(f"(test_library.py line {typo.py_func.__code__.co_firstlineno + 2})")
+    assert message.startswith(f"test_library.py line {typo.py_func.__code__.co_firstlineno + 2}: ")

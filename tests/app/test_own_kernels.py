@@ -289,3 +289,66 @@ def test_a_filters_output_may_follow_its_input_and_its_parameters():
         ks.apply("turn", picture((7, 9)), engine="serial", variant="reference", copies=2)
     with pytest.raises(ks.InputError, match="already a filter 'grey'"):
         ks.filter("grey")(turn)
+
+
+def test_stress_passes_neither_a_broken_reference_nor_a_fixed_parameter(command, write):
+    write("""
+        @ks.filter("typo")
+        def typo(image): return imgae
+        @ks.filter("shift", parameters={"bits": [1, 2]})
+        def shift(image, bits): return image >> bits
+        @ks.variant("shift", engine="serial")
+        def ignores(image, out, bits): out[:] = image >> 1
+    """)
+    for case, said in (
+        ("typo", "failed in every trial: NameError"),
+        ("shift --variant ignores", "bits 2"),
+    ):
+        status, text, _ = command(f"check {case} --kernels mine.py")
+        assert (status, said in " ".join(text.split())) == (1, True), text
+
+
+def test_a_mistake_that_is_the_same_each_time_is_no_race(command, write):
+    write("""
+        @ks.variant("copy", engine="multicore")
+        @njit(parallel=True)
+        def adds(image, out):
+            for row in prange(len(out)): out[row] += image[row]
+    """)
+    _, document, _ = command("run copy PHOTO --kernels mine.py --variant adds --threads 2 --json")
+    (result,) = document["results"]
+    assert (result["status"], "race" in [f["id"] for f in result["findings"]]) == ("wrong", False)
+
+
+@pytest.mark.parametrize("part", [np.s_[::64, ::64], np.s_[:32, :64]])
+def test_a_filters_output_may_be_any_part_of_its_input(part):
+    ks.filter("part")(lambda image: image[part])
+    image = picture((200, 300))
+    assert np.array_equal(
+        ks.apply("part", image, engine="serial", variant="reference"), image[part]
+    )
+
+
+def test_a_module_beside_the_file_is_read_again_with_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for level in 1, 20:
+        (tmp_path / "beside.py").write_text(f"LEVEL = {level}")
+        text = f"""{PREAMBLE}import beside  # {level}
+@ks.variant("copy", engine="serial")
+def fills(image, out): out[:] = beside.LEVEL
+"""
+        loading.activate((KernelFile(str(tmp_path / "mine.py"), text),))
+        assert ks.apply("copy", picture((1, 1)), engine="serial", variant="fills").item() == level
+
+
+@needs_compiler
+def test_cuda_c_may_be_for_bytes_alone_and_an_impossible_block_is_named(command, write):
+    text = """
+        // kernelscope: copy
+        // sweep: WIDTH 32 512
+        // block: WIDTH x 4
+        __global__ void halves(const sample_t* image, output_t* out) { out[0] = image[0] >> 1; }
+    """
+    write(text, "mine.cu")
+    status, text, _ = command("run copy PHOTO --kernels mine.cu --variant halves --width 512")
+    assert (status, "1024" in text.replace(",", "")) == (1, True), text

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from kernelscope.records.record import read_record
+from kernelscope.sweeps.ranges import INPUT_SIZE, listed_values
 from support import wait_for
 
 
@@ -78,3 +79,10 @@ def test_an_interrupted_sweep_keeps_its_points(tmp_path, name):
     assert 0 < len(record.results) < record.sweep.planned
     if name == "SIGINT":
         assert (process.returncode, json.loads(printed)) == (130, record.document())
+
+
+@pytest.mark.parametrize(
+    ("text", "sides"), [("1..256:128", [1, 129]), ("100..1000", [100, 200, 400, 800, 1000])]
+)
+def test_a_range_with_dots_takes_a_step_and_otherwise_reaches_its_end(text, sides):
+    assert listed_values(INPUT_SIZE, text) == sides

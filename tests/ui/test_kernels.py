@@ -80,6 +80,17 @@ def test_a_dropped_filter_has_sliders_bars_and_stress(app, tmp_path, own_catalog
         "✗ Wrong",
     )
 
+    before = app.controller.source
+    path.write_text(path.read_text().replace("hello", "again"))
+    app.until(lambda: app.controller.source is not before)
+    assert app.controller.source.image.name == "Stress input 7×1"
+    path.write_text(
+        "import kernelscope as ks\n@ks.variant('copy', engine='serial')\ndef idle(image, out): pass"
+    )
+    app.until(lambda: app.controller.workspace.filter_name == "copy")
+    app.controller.set_filter("counts")
+    assert app.reports == [None] * len(app.cards)
+
 
 def test_a_variant_is_copied_to_a_file_that_runs(app, tmp_path, monkeypatch, own_catalogue):
     monkeypatch.setenv("VISUAL", "no-such-editor")
@@ -111,4 +122,4 @@ def test_no_setting_or_results_file_runs_code(open_window, tmp_path):
     app.window.sweeps.apply(app.window.sweeps.record.results[0])
     app.window.commands.recent_menu.aboutToShow.emit()
     app.window.commands.recent_menu.actions()[-1].trigger()
-    assert (app.window.kernels.is_loading, (tmp_path / "ran").exists()) == (False, False)
+    assert (app.window.kernels._seen, (tmp_path / "ran").exists()) == ({}, False)
