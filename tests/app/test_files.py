@@ -159,3 +159,30 @@ def test_any_frame_of_a_compressed_video_is_found(tmp_path, name, codec):
         reds = [each.pixels[..., 0].mean() for each in images]
         assert reds == pytest.approx([8 * frame, 8 * frame - 8, 8 * frame - 16], abs=3.9)
         assert clip.frames == 30
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM"])
+def test_a_file_opens_by_what_it_holds_whatever_its_name(tmp_path, kind):
+    image = picture((9, 13, 3)) // 64 * 64  # Few enough colours for a GIF.
+    PIL.Image.fromarray(image).save(path := tmp_path / "été à la mer.JPG", kind, lossless=True)
+    assert np.array_equal(ks.load(path), image)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "BMP", "PPM"])
+def test_one_bit_pictures_are_black_and_white(tmp_path, kind):
+    bits = picture((9, 13)) > 128
+    PIL.Image.fromarray(bits).save(tmp_path / "bits", kind)
+    assert np.array_equal(ks.load(tmp_path / "bits"), 255 * bits)
+
+
+@pytest.mark.parametrize("compression", ["lzw", "zlib", "packbits", "zstd"])
+def test_tiled_and_compressed_tiffs(tmp_path, compression):
+    image = picture((40, 50, 3), np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", image, tile=(16, 16), compression=compression)
+    assert np.array_equal(ks.load(tmp_path / "a.tif"), image)
+
+
+def test_fortran_ordered_and_big_endian_arrays(tmp_path):
+    image = picture((9, 13, 3), np.uint16)
+    np.save(tmp_path / "a.npy", np.asfortranarray(image.astype(">u2")))
+    assert np.array_equal(ks.apply("copy", ks.load(tmp_path / "a.npy")), image)

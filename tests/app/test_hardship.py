@@ -1,0 +1,73 @@
+"""Damaged caches, folders that cannot be written, two copies at once, and too little memory."""
+
+import struct
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import kernelscope as ks
+from kernelscope.files.writing import write_image
+from kernelscope.measure import memory
+from support import picture, python
+
+COPIES = """
+import numpy as np, kernelscope as ks
+image = np.arange(600, dtype=np.uint8).reshape(20, 30)
+assert (ks.apply("copy", image, engine="serial") == image).all()
+"""
+
+
+def copies(cache):
+    ran = python("-c", COPIES, KERNELSCOPE_CACHE=str(cache))
+    return ran.returncode, ran.stderr
+
+
+def test_two_copies_share_a_cache_and_a_damaged_one_is_mended(tmp_path):
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(copies, [tmp_path] * 2)) == [(0, "")] * 2
+    entries = [each for each in tmp_path.rglob("*") if each.is_file()]
+    damaged = [each.read_bytes()[:-200] + bytes(200) for each in entries]
+    for path, content in zip(entries, damaged, strict=True):
+        path.write_bytes(content)
+    assert copies(tmp_path) == (0, "")
+    assert entries
+    assert not {each.read_bytes() for each in entries} & set(damaged)
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    (tmp_path / "a file").touch()
+    assert copies(tmp_path / "a file" / "cache") == (0, "")
+
+
+def test_a_run_that_cannot_fit_is_refused_before_it_starts(command, tmp_path, monkeypatch):
+    np.save(tmp_path / "wide.npy", np.zeros((4000, 8000), np.uint8))
+    monkeypatch.setattr(memory, "available_bytes", lambda: 2**27)
+    status, _, error = command("run label wide.npy")
+    assert (status, "label on wide.npy needs about" in error, "0.1 GB is" in error) == (
+        2,
+        True,
+        True,
+    )
+
+
+def test_a_huge_picture_is_refused_from_its_header(command, tmp_path):
+    write_image(path := tmp_path / "huge.png", picture((4, 4)))
+    content = bytearray(path.read_bytes())
+    content[16:24] = struct.pack(">II", 20_000, 20_000)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    path.write_bytes(content)
+    status, _, error = command("run grey huge.png")
+    assert (status, "huge.png has 400 megapixels" in error) == (2, True)
+
+
+def test_labels_go_into_a_png_only_while_they_fit(tmp_path):
+    dots = np.zeros((560, 500), np.uint8)
+    dots[::2, ::2] = 255
+    labels = ks.apply("label", dots, threshold=128)
+    with pytest.raises(ks.InputError, match=r"0 to 70,000: use \.tif or \.npy"):
+        write_image(tmp_path / "labels.png", labels)
+    assert not list(tmp_path.glob("*png"))
+    write_image(tmp_path / "fewer.png", labels[:500])
+    assert np.array_equal(ks.load(tmp_path / "fewer.png"), labels[:500])

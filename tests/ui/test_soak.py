@@ -1,0 +1,128 @@
+"""A seeded random drive of the real window. docs/performance.md has the command for a long one."""
+
+import os
+import random
+from contextlib import suppress
+
+import numpy as np
+import psutil
+
+from kernelscope.files.writing import write_image
+from kernelscope.ui.sidebar import SettingControl
+from support import DATA, picture, verdict_on
+
+ACTIONS = int(os.environ.get("SOAK_ACTIONS", "200"))
+ROUNDS = max(2, ACTIONS // 500)
+COMMANDS = (
+    *("Add pane", "Remove pane", "Select next pane", "Use as baseline", "Cancel", "Run again"),
+    *("Output", "Difference", "Wipe", "Worst pixel", "Zoom in", "Fit", "Copy as Markdown"),
+    *("Timings", "Sweep", "Occupancy", "Memory", "Roofline", "Code", "Why"),
+    *("Find best knobs", "Stress", "Run in full"),
+)
+GROWTH_MB = 60
+
+
+class Newcomer:
+    """Each method is one thing that a user might do, without waiting for the last."""
+
+    def __init__(self, app, files):
+        self.app, self.files, self.chance = app, files, random.Random(7)
+        weights = {self.slide: 90, self.command: 120, self.variant: 25, self.engine: 15}
+        weights |= {self.filter: 12, self.open: 20, self.sweep: 10, self.kill: 1}
+        self.acts, self.weights = list(weights), list(weights.values())
+
+    def act(self):
+        self.chance.choices(self.acts, self.weights)[0]()
+        self.app.qtbot.wait(self.chance.choices((1, 20, 300), (80, 19, 1))[0])
+
+    def control(self):
+        sidebar = self.app.window.sidebar
+        controls = *sidebar.parameters.controls.values(), *sidebar.knobs.controls.values()
+        sliders = [each for each in controls if isinstance(each, SettingControl)]
+        return self.chance.choice(sliders) if sliders else None
+
+    def pick(self, box):
+        if box.count():
+            self.app.choose(box, self.chance.randrange(box.count()))
+
+    def slide(self):
+        if control := self.control():
+            control.slider.setValue(self.chance.randint(0, control.slider.maximum()))
+
+    def sweep(self):
+        if control := self.control():
+            control.sweep.click()
+
+    def command(self):
+        self.app.window.commands[self.chance.choice(COMMANDS)].trigger()
+
+    def variant(self):
+        self.pick(self.chance.choice(self.app.cards).variant)
+
+    def engine(self):
+        self.pick(self.chance.choice(self.app.cards).engine)
+
+    def filter(self):
+        self.pick(self.app.window.commands.filter_box)
+
+    def open(self):
+        self.app.controller.open_files([self.chance.choice(self.files)])
+
+    def kill(self):
+        with suppress(IndexError, ValueError, psutil.NoSuchProcess):  # It may be ending anyway.
+            psutil.Process(self.chance.choice(list(self.app.session._slots)).process.pid).kill()
+
+
+def assert_nothing_stale_passes_for_current(app):
+    controller, source = app.controller, app.controller.source
+    for card in app.cards:
+        report = controller.report(card.pane)
+        if card.verdict.text().startswith("✓"):
+            assert report.is_right
+            assert (report.case.inputs, report.case.variant.name) == (
+                source.inputs,
+                card.pane.variant,
+            )
+            assert report.case.variant.filter == app.window.commands.filter_box.currentData()
+        if card.view.scene.picture and not (card.view.is_stale or card._fade.isActive()):
+            assert app.board._drawn[card.pane] == report.case
+
+
+def assert_it_still_works(app, photo):
+    for command in "Cancel", "Timings", "Output":
+        app.window.commands[command].trigger()
+    box = app.window.commands.filter_box
+    box.setCurrentIndex(box.findData("grey"))
+    app.do("Reset panes and sliders")
+    app.controller.open_files([photo])
+    app.checked()
+    for card in app.cards:
+        assert card.verdict.text() == "✓ Right", card.view.notice
+        assert verdict_on(card.view.scene.picture.values, "grey", np.load(photo)).right
+
+
+def megabytes(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.memory_info().rss >> 20
+    return 0
+
+
+def test_a_random_drive_leaves_the_window_whole(app, tmp_path):
+    files = [tmp_path / name for name in ("colour.npy", "deep.png", "floats.tif", "dot.png")]
+    kinds = ((40, 56, 3), "u1"), ((33, 20), "u2"), ((24, 24), "f4"), ((1, 1), "u1")
+    for path, kind in zip(files, kinds, strict=True):
+        write_image(path, picture(*kind))
+    odd = DATA / "awkward/truncated.jpg", DATA / "awkward/nan.tif", DATA / "results-1.json"
+    user, own, sizes = Newcomer(app, [*files, *files, *odd]), psutil.Process(), []
+    for number in range(ROUNDS):
+        for _ in range(ACTIONS // ROUNDS):
+            user.act()
+            assert_nothing_stale_passes_for_current(app)
+        assert_it_still_works(app, files[0])
+        sizes.append(megabytes(own))
+        others = sum(map(megabytes, own.children()))
+        print(
+            f"Round {number}: window {sizes[-1]} MB, compute {others} MB, "
+            f"{own.num_threads()} threads"
+        )
+    assert sizes[-1] - sizes[(ROUNDS - 1) // 2] < GROWTH_MB
