@@ -76,7 +76,7 @@ def test_thread_overhead(one, two, fires):
     alone, both = (timed("nlm", s, "multicore", threads=n) for n, s in ((1, one), (2, two)))
     assert ("thread-overhead" in ids(both, alone=alone)) == fires
     if one == two:  # With no more CPU time than wall time, it started no threads.
-        both = replace(both, timing=both.timing._replace(cpu=two))
+        both = replace(both, timing=replace(both.timing, cpu=two))
         assert "thread-overhead" not in ids(both, alone=alone)
 
 
