@@ -27,7 +27,7 @@ from kernelscope.view.scenes import (
 )
 from kernelscope.view.workspace import Pane
 
-LEAST_CARD_WIDTH = 215
+LEAST_CARD_WIDTH = 208
 GAP = 6
 
 

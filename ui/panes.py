@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from PySide6.QtCore import QElapsedTimer, QSignalBlocker, Qt, QTimer, Signal
-from PySide6.QtGui import QMouseEvent
+from PySide6.QtGui import QMouseEvent, QResizeEvent
 from PySide6.QtWidgets import (
     QComboBox,
     QFrame,
@@ -33,6 +33,7 @@ from kernelscope.view.source import Source
 from kernelscope.view.workspace import Pane
 
 HEADER_HEIGHT = 34
+NARROW_WIDTH = 250
 FADE_MS = 250
 """An outdated picture fades after this long. A quick kernel has replaced it by then."""
 
@@ -125,7 +126,7 @@ class PaneCard(Card):
         self.engine.addItems(ENGINES)
         self.engine.setToolTip("The engine: one thread, several threads, or an NVIDIA GPU")
         self.variant.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        more = QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
+        self._more = more = QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
         more.setText("⋮")
         more.setToolTip("Baseline, save, remove")
         more.setMenu(menu)
@@ -162,6 +163,20 @@ class PaneCard(Card):
     def mousePressEvent(self, _event: QMouseEvent) -> None:
         self.picked.emit()
 
+    def resizeEvent(self, _event: QResizeEvent) -> None:
+        self._fit_header()
+
+    def _fit_header(self) -> None:
+        """On a narrow card the variant's name comes first. The Pane menu is in the menu bar too."""
+        is_narrow, width_of = (
+            self.width() < NARROW_WIDTH,
+            self.engine.fontMetrics().horizontalAdvance,
+        )
+        spare = max(map(width_of, ENGINES)) - width_of(self.pane.engine)
+        self.engine.view().setMinimumWidth(usual := self.engine.sizeHint().width())
+        self.engine.setMaximumWidth(usual - spare * is_narrow)
+        self._more.setHidden(is_narrow)
+
     def _choose(self) -> None:
         self.variant_chosen.emit(self.engine.currentText(), self.variant.currentData())
 
@@ -169,6 +184,7 @@ class PaneCard(Card):
         self._number.setText(str(number))
         restyle(self, "selected", selected)
         self.engine.setCurrentText(self.pane.engine)
+        self._fit_header()
         entries = {each.name: each for each in ladder}
         if [self.variant.itemData(i) for i in range(self.variant.count())] != list(entries):
             self.variant.clear()

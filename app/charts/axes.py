@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 
 def plain_number(value: float) -> str:
+    if 1000 <= abs(value) < 10_000:
+        return f"{value:,.0f}"
     for size, suffix in (1e9, " G"), (1e6, " M"), (1e3, " k"):
         if abs(value) >= size:
             return f"{value / size:.4g}{suffix}"

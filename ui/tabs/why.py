@@ -1,4 +1,4 @@
-"""The findings on every pane, each with its evidence and the next thing to try."""
+"""The findings on every pane, the selected one first, each with its evidence and advice."""
 
 import html
 from collections.abc import Hashable
@@ -46,7 +46,8 @@ class WhyTab(Tab):
 
     def state(self) -> Hashable:
         reports = *self._reports, *map(self.controller.report_on, self.cases())
-        return colours(), *(r and (id(r.case), r.activity, r.verdict, r.failure) for r in reports)
+        states = (r and (id(r.case), r.activity, r.verdict, r.failure) for r in reports)
+        return colours(), self.controller.setup.selected, *states
 
     def _rows(self, pane: Pane) -> list[tuple[str, str]]:
         controller = self.controller
@@ -75,14 +76,15 @@ class WhyTab(Tab):
 
     def refresh(self) -> None:
         theme, lines = colours(), list[str]()
-        for pane in self.controller.setup.panes:
+        setup = self.controller.setup
+        for pane in dict.fromkeys((setup.selected, *setup.panes)):
             report = self.controller.report(pane)
             figures = (
                 f"{wording.verdict_text(report)}  {wording.time_text(report)}" if report else ""
             )
             lines.append(
                 f'<tr><td colspan="2" style="padding-top: {6 * bool(lines)}px">'
-                f"<b>{html.escape(self.controller.setup.title(pane))}</b> &nbsp; "
+                f"<b>{html.escape(setup.title(pane))}</b> &nbsp; "
                 f'<span style="color: {theme.muted}">{html.escape(figures)}</span></td></tr>'
             )
             lines += (
