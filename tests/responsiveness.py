@@ -83,7 +83,7 @@ class Drive:
     def settle(self):
         controller = self.controller
         self.until(
-            lambda: controller.ready and not controller.is_opening and not controller.is_busy
+            lambda: controller.ready and not controller.opener.is_busy and not controller.is_busy
         )
 
     def stalls(self, name):
@@ -117,7 +117,7 @@ class Drive:
         return delays
 
     def large_image(self, path):
-        self.controller.open_files([path])
+        self.controller.opener.open_files([path])
         self.settle()
         for command in "Difference", "Wipe", "Output":
             self.window.commands[command].trigger()
@@ -151,7 +151,7 @@ def in_the_window(folder):
         drive.controller.set_filter("nlm")
         drive.controller.remove_pane(drive.controller.setup.panes[2])
         drive.controller.remove_pane(drive.controller.setup.panes[1])
-        drive.until(lambda: not drive.controller.is_opening)
+        drive.until(lambda: not drive.controller.opener.is_busy)
         for case in ("multicore", "tuned"), ("serial", "per-pixel-fft"), ("cuda", "direct"):
             report(f"Cancel, 16 megapixels, {' '.join(case)}", drive.cancels(*case))
         drive.window.close()

@@ -160,7 +160,7 @@ class Board(QWidget):
 
     def _show_reports(self) -> None:
         controller, source = self._controller, self._controller.source
-        self.input.show_opening(controller.is_opening)
+        self.input.show_opening(controller.opener.is_busy)
         reports = {pane: controller.report(pane) for pane in self.cards}
         for pane, card in self.cards.items():
             if (report := reports[pane]) is None:

@@ -87,7 +87,7 @@ class Commands(QObject):
         self.recent_menu.aboutToShow.connect(partial(documents.fill_recent, self.recent_menu))
         samples = files.addMenu("Sa&mples")
         for name, title in sample_titles().items():
-            add(samples, title, "", partial(controller.open_sample, name))
+            add(samples, title, "", partial(controller.opener.open_sample, name))
         add(files, "&Paste image", "Ctrl+V", documents.paste)
         files.addSeparator()
         kernels = self._window.kernels

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from PySide6.QtCore import QElapsedTimer, QObject, QTimer, Signal
 
@@ -14,13 +13,12 @@ from kernelscope.compute.session import Session
 from kernelscope.engines.cuda.cards import USUAL_CARD, Card, cards
 from kernelscope.engines.settings import Real, Setting, Value
 from kernelscope.engines.variant import Variant
-from kernelscope.files.opening import Opened, open_files
-from kernelscope.files.samples import load_sample
+from kernelscope.files.opening import Opened
 from kernelscope.insight.evidence import Evidence, evidence_on
-from kernelscope.kernels.files import is_kernel_file
-from kernelscope.records.record import Record, is_record
+from kernelscope.records.record import Record
 from kernelscope.results import Result
 from kernelscope.sweeps.sweep import Sweep
+from kernelscope.ui.opener import Opener
 from kernelscope.ui.worker import Errands, Worker
 from kernelscope.view.source import Source
 from kernelscope.view.workspace import Pane, Setup, Workspace, values_of
@@ -29,7 +27,6 @@ DEBOUNCE_MS = 10
 GRACE_MS = 70
 """How long a request has to deliver a picture before the next, so that a drag shows some."""
 CANCELLED = "Cancelled"
-_OPENING = "opening"
 
 
 class Controller(QObject):
@@ -41,20 +38,17 @@ class Controller(QObject):
     reports_changed = Signal()
     swept = Signal(object, object, bool)
     """As the worker's."""
-    results_dropped = Signal(object)
-    """The path of a file that was opened, and holds results and not an image."""
-    kernels_dropped = Signal(object)
-    """The paths of files of kernels that the user opened."""
     problem = Signal(str)
 
     def __init__(self, session: Session, workspace: Workspace, max_pixels: int) -> None:
         super().__init__()
-        self.workspace, self.max_pixels = workspace, max_pixels
-        self.source: Source | None = None
+        self.workspace = workspace
         self.ready: Ready | None = None
         self.errands = Errands()
-        self.errands.failed.connect(self._errand_failed)
-        self._opening: tuple[Callable[[], Opened], bool, Sequence[Path]] | None = None
+        self.opener = Opener(workspace, self.errands, max_pixels)
+        self.opener.opened.connect(self._take_source)
+        self.opener.busy_changed.connect(self.reports_changed)
+        self.errands.failed.connect(self.problem)
         self._cases: dict[Pane, Case] = {}
         self._reports: dict[Case, Report] = {}
         self.measurement = 0
@@ -89,8 +83,8 @@ class Controller(QObject):
         return self.workspace.setup
 
     @property
-    def is_opening(self) -> bool:
-        return self._opening is not None
+    def source(self) -> Source | None:
+        return self.opener.source
 
     @property
     def is_busy(self) -> bool:
@@ -156,8 +150,8 @@ class Controller(QObject):
         if is_another:
             self.set_filter(name)
             return
-        if not self.workspace.filter.built_in and (source := self.source) and not self._opening:
-            self.open(lambda: source.opened, source.is_sample)  # The filter may take it otherwise.
+        if not self.workspace.filter.built_in:
+            self.opener.prepare_again()
         self._settle_panes()
         self._request()
 
@@ -272,61 +266,24 @@ class Controller(QObject):
     def is_stopped(self) -> bool:
         return self._cancelled
 
-    def open_files(self, paths: Sequence[Path]) -> None:
-        if kernels := [each for each in paths if is_kernel_file(each)]:
-            self.kernels_dropped.emit(kernels)
-        for path in (
-            records := [each for each in paths if each not in kernels and is_record(each)]
-        )[:1]:
-            self.results_dropped.emit(path)
-        if images := [each for each in paths if each not in (*records, *kernels)]:
-            self.open(lambda: open_files(images, self.max_pixels), paths=images)
-        elif self.source is None and not self.is_opening:
-            self._reopen()
-
-    def open_frame(self, frame: int) -> None:
-        if self.source and (clip := self.source.opened.clip):
-            self.open(lambda: open_files([clip.path], self.max_pixels, frame))
-
-    def open_sample(self, name: str) -> None:
-        self.open(lambda: Opened([load_sample(name)]), is_sample=True)
-
-    def open(
-        self,
-        read: Callable[[], Opened],
-        is_sample: bool = False,
-        paths: Sequence[Path] = (),
-    ) -> None:
-        """`read` runs on another thread. If it fails, the window keeps what it had."""
-        definition, self._opening = self.workspace.filter, (read, is_sample, paths)
-
-        def opened(source: Source) -> None:
-            if self.source is None or self.source.image.title != source.image.title:
-                self.previous.clear()
-            self.source, self._opening = source, None
-            for path in paths:
-                self.workspace.note_opened(path)
-            self.source_changed.emit()
-            self._changed()
-
-        self.errands.run(_OPENING, lambda: Source.prepare(read(), definition, is_sample), opened)
-        self.reports_changed.emit()
+    def _take_source(self, earlier: Source | None) -> None:
+        if not (earlier and self.source and earlier.image.title == self.source.image.title):
+            self.previous.clear()
+        self.source_changed.emit()
+        self._changed()
 
     def set_filter(self, name: str) -> None:
         self.workspace.filter_name, self._cases = name, {}
         self._settle_panes()
-        if self._opening and not self._opening[1]:
-            self.open(*self._opening)
-        else:
-            self._reopen()
+        self.opener.follow_filter()
         self._changed()
 
     def set_up(self, filter_name: str, setup: Setup, read: Callable[[], Opened]) -> None:
         """Another filter, panes and sample, all at once."""
         self.workspace.filter_name, self.workspace.setups[filter_name] = filter_name, setup
-        self.source, self._cases = None, {}
+        self.opener.source, self._cases = None, {}
         self._settle_panes()
-        self.open(read, is_sample=True)
+        self.opener.open(read, is_sample=True)
         self._request()
 
     def adopt(self, result: Result) -> bool:
@@ -342,13 +299,6 @@ class Controller(QObject):
         setup.parameters, pane.knobs = dict(result.parameters), dict(result.knobs)
         self.set_variant(pane, result.engine, result.variant)
         return True
-
-    def _reopen(self) -> None:
-        """The user's image for the present filter, or else the filter's own sample."""
-        if (source := self.source) and not source.is_sample:
-            self.open(lambda: source.opened)
-        else:
-            self.open_sample(self.workspace.filter.sample)
 
     def set_parameter(self, setting: Setting, value: Value) -> None:
         self.previous.clear()
@@ -465,14 +415,4 @@ class Controller(QObject):
     def _worker_broke(self, reason: str) -> None:
         self._cancelled, self._sweep = True, None
         self.reports_changed.emit()
-        self.problem.emit(reason)
-
-    def _errand_failed(self, reason: str) -> None:
-        if self._opening and not self.errands.is_running(_OPENING):
-            was_file, self._opening = not self._opening[1], None
-            if was_file and (
-                self.source is None or self.source.filter_name != self.workspace.filter_name
-            ):
-                self._reopen()
-            self.reports_changed.emit()
         self.problem.emit(reason)

@@ -45,7 +45,7 @@ class Documents(QObject):
         patterns = " ".join(f"*.{each} *.{each.upper()}" for each in extensions)
         controller, kinds = self._controller, f"Images, videos and results ({patterns})"
         ask_for_file(
-            self._window, "Open", controller.workspace.folder, kinds, controller.open_files
+            self._window, "Open", controller.workspace.folder, kinds, controller.opener.open_files
         )
 
     def fill_recent(self, menu: QMenu) -> None:
@@ -59,7 +59,7 @@ class Documents(QObject):
 
     def _open_recent(self, path: Path, _checked: bool = False) -> None:
         if not is_kernel_file(path):  # A setting must never be the reason that code runs.
-            self._controller.open_files([path])
+            self._controller.opener.open_files([path])
 
     def paste(self) -> None:
         self.take(QApplication.clipboard().mimeData())
@@ -72,14 +72,16 @@ class Documents(QObject):
             [QUrl.fromLocalFile(text)] if text.startswith(("/", "\\")) or text[1:3] == ":\\" else []
         )
         if paths := [Path(url.toLocalFile()) for url in urls if url.isLocalFile()]:
-            controller.open_files(paths)
+            controller.opener.open_files(paths)
         elif encoded := bytes(data.data("image/png").data()):
             # Qt would decode it on this thread, and to 8 bits.
-            controller.open(
-                lambda: Opened([decode_image(io.BytesIO(encoded), PASTED, controller.max_pixels)])
+            controller.opener.open(
+                lambda: Opened(
+                    [decode_image(io.BytesIO(encoded), PASTED, controller.opener.max_pixels)]
+                )
             )
         elif data.hasImage() and not (picture := QImage(data.imageData())).isNull():
-            controller.open(lambda: Opened([_from_qt(picture)]))
+            controller.opener.open(lambda: Opened([_from_qt(picture)]))
         else:
             controller.problem.emit("that holds neither an image nor a file on this computer")
 

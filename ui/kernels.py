@@ -38,7 +38,7 @@ class Kernels(QObject):
         self._asked: Question | None = None
         self._watch = QTimer(self, interval=WATCH_MS)
         self._watch.timeout.connect(self._look_for_changes)
-        controller.kernels_dropped.connect(self.load)
+        controller.opener.kernels_dropped.connect(self.load)
         controller.reports_changed.connect(self._take_reply)
 
     def _ask(

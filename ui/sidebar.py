@@ -170,7 +170,7 @@ class Sidebar(QFrame):
         column.setContentsMargins(11, 9, 9, 9)
         column.setSpacing(16)
         column.addWidget(self.parameters)
-        self.video = Section(lambda _setting, frame: controller.open_frame(int(str(frame))))
+        self.video = Section(lambda _setting, frame: controller.opener.open_frame(int(str(frame))))
         column.addWidget(self.video)
         column.addWidget(self.knobs)
         column.addStretch()

@@ -62,6 +62,6 @@ class Stressing(QObject):
                 fields = case_fields(failing.case)
                 controller.setup.parameters, pane.knobs = fields["parameters"], fields["knobs"]
                 controller.setup_changed.emit()
-                controller.open(lambda: Opened(failing.images), is_sample=True)
+                controller.opener.open(lambda: Opened(failing.images), is_sample=True)
                 text += " That input, the smallest that failed, is now in the panes."
             self.told.emit(text)

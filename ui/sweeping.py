@@ -7,6 +7,7 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Signal
 
 from kernelscope.engines.errors import InputError
+from kernelscope.engines.image import Image
 from kernelscope.engines.settings import Setting
 from kernelscope.files.opening import Opened
 from kernelscope.records.plotting import can_overlay
@@ -35,8 +36,10 @@ class Sweeps(QObject):
         self._controller = controller
         self._sweep: Sweep | None = None
         self._example: Example | None = None
+        self._resized: tuple[Opened, Sequence[Image]] | None = None
+        """What a click on a size opened, and the whole images, which the next sweep starts from."""
         controller.swept.connect(self._take)
-        controller.results_dropped.connect(self.open)
+        controller.opener.results_dropped.connect(self.open)
         controller.source_changed.connect(self._go_on_with_example)
 
     @property
@@ -77,17 +80,24 @@ class Sweeps(QObject):
             self._controller.ready,
         )
         try:
-            if not (source and source.inputs and ready) or controller.is_opening:
+            if not (source and source.inputs and ready) or controller.opener.is_busy:
                 raise InputError("there is nothing to sweep until the panes have an input")
             if not curves:
                 raise InputError(f"no pane has {' and '.join(axis.name for axis in axes)}")
+            images = source.used
+            if (
+                self._resized
+                and self._resized[0] is source.opened
+                and any(a.name == SIZE for a in axes)
+            ):
+                images = self._resized[1]
             plan = Plan(
-                source.used,
+                images,
                 curves,
                 axes,
                 controller.card,
                 ready.machine,
-                max_pixels=controller.max_pixels,
+                max_pixels=controller.opener.max_pixels,
             )
             self._sweep = kind(plan)
         except InputError as error:
@@ -125,7 +135,12 @@ class Sweeps(QObject):
         elif sweep and result.shape and any(axis.name == SIZE for axis in sweep.axes):
             images, size = sweep.plan.images, (result.shape[-1], result.shape[-2])
             if result.status != "skipped":
-                controller.open(lambda: Opened([resized(each, size) for each in images]))
+                controller.opener.open(partial(self._resize, images, size))
+
+    def _resize(self, images: Sequence[Image], size: tuple[int, int]) -> Opened:
+        opened = Opened([resized(each, size) for each in images])
+        self._resized = opened, images
+        return opened
 
     def open(self, path: Path, as_baseline: bool = False) -> None:
         def opened(record: Record) -> None:

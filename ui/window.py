@@ -86,9 +86,9 @@ class MainWindow(QMainWindow):
         self._show_setup()
         self.board.input.view.setFocus()
         if files:
-            controller.open_files(files)
+            controller.opener.open_files(files)
         else:
-            controller.open_sample(controller.workspace.filter.sample)
+            controller.opener.open_sample(controller.workspace.filter.sample)
 
     def _lay_out(self) -> None:
         pictures, centre = QWidget(), QWidget()

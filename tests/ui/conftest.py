@@ -34,7 +34,7 @@ class Driver:
         """Wait until every pane has its verdict, and its picture is drawn."""
         self.until(
             lambda: (
-                not self.controller.is_opening
+                not self.controller.opener.is_busy
                 and all(report and (report.verdict or report.failure) for report in self.reports)
                 and not any(map(self.controller.errands.is_running, self.board.cards))
             )

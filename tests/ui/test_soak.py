@@ -66,7 +66,7 @@ class Newcomer:
         self.pick(self.app.window.commands.filter_box)
 
     def open(self):
-        self.app.controller.open_files([self.chance.choice(self.files)])
+        self.app.controller.opener.open_files([self.chance.choice(self.files)])
 
     def kill(self):
         with suppress(IndexError, ValueError, psutil.NoSuchProcess):  # It may be ending anyway.
@@ -94,7 +94,7 @@ def assert_it_still_works(app, photo):
     box = app.window.commands.filter_box
     box.setCurrentIndex(box.findData("grey"))
     app.do("Reset panes and sliders")
-    app.controller.open_files([photo])
+    app.controller.opener.open_files([photo])
     app.checked()
     for card in app.cards:
         assert card.verdict.text() == "✓ Right", card.view.notice

@@ -47,7 +47,7 @@ def test_the_window_opens_saved_results_and_keeps_them_after_a_bad_file(open_win
     tab.show_metric("Table")
     assert ("<b>x</b>" in tab.status.text(), "threads 2" in tab.table.toPlainText()) == (True, True)
     (newer := tmp_path / "newer.json").write_text('{"format": 9}')
-    app.controller.open_files([newer])
+    app.controller.opener.open_files([newer])
     app.until(lambda: "newer Kernelscope" in app.window.banner.message.text())
     assert app.window.sweeps.file_name == "r.json"
 

@@ -1,0 +1,97 @@
+"""Opens the input off the window's thread, and makes it ready for the present filter."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Signal
+
+from kernelscope.files.opening import Opened, open_files
+from kernelscope.files.samples import load_sample
+from kernelscope.kernels.files import is_kernel_file
+from kernelscope.records.record import is_record
+from kernelscope.ui.worker import Errands
+from kernelscope.view.source import Source
+from kernelscope.view.workspace import Workspace
+
+_TOPIC = "opening"
+
+
+class Opener(QObject):
+    """If something fails to open, the window keeps what it had."""
+
+    opened = Signal(object)
+    """The Source that the new one replaces, if any."""
+    busy_changed = Signal()
+    results_dropped = Signal(object)
+    """The path of a file that was opened, and holds results and not an image."""
+    kernels_dropped = Signal(object)
+    """The paths of files of kernels that the user opened."""
+
+    def __init__(self, workspace: Workspace, errands: Errands, max_pixels: int) -> None:
+        super().__init__()
+        self.source: Source | None = None
+        self.max_pixels, self._workspace, self._errands = max_pixels, workspace, errands
+        self._opening: tuple[Callable[[], Opened], bool, Sequence[Path]] | None = None
+        errands.failed.connect(self._errand_failed)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._opening is not None
+
+    def open_files(self, paths: Sequence[Path]) -> None:
+        kernels = [each for each in paths if is_kernel_file(each)]
+        records = [each for each in paths if each not in kernels and is_record(each)]
+        if kernels:
+            self.kernels_dropped.emit(kernels)
+        if records:
+            self.results_dropped.emit(records[0])
+        if images := [each for each in paths if each not in (*records, *kernels)]:
+            self.open(lambda: open_files(images, self.max_pixels), paths=images)
+        elif self.source is None and not self.is_busy:
+            self.follow_filter()
+
+    def open_frame(self, frame: int) -> None:
+        if self.source and (clip := self.source.opened.clip):
+            self.open(lambda: open_files([clip.path], self.max_pixels, frame))
+
+    def open_sample(self, name: str) -> None:
+        self.open(lambda: Opened([load_sample(name)]), is_sample=True)
+
+    def open(
+        self, read: Callable[[], Opened], is_sample: bool = False, paths: Sequence[Path] = ()
+    ) -> None:
+        """`read` runs on another thread."""
+        definition, self._opening = self._workspace.filter, (read, is_sample, paths)
+
+        def take(source: Source) -> None:
+            earlier, self.source, self._opening = self.source, source, None
+            for path in paths:
+                self._workspace.note_opened(path)
+            self.opened.emit(earlier)
+
+        self._errands.run(_TOPIC, lambda: Source.prepare(read(), definition, is_sample), take)
+        self.busy_changed.emit()
+
+    def follow_filter(self) -> None:
+        """The user's image for the present filter, or else the filter's own sample."""
+        if self._opening and not self._opening[1]:
+            self.open(*self._opening)
+        elif (source := self.source) and not source.is_sample:
+            self.open(lambda: source.opened)
+        else:
+            self.open_sample(self._workspace.filter.sample)
+
+    def prepare_again(self) -> None:
+        """For a filter that has been edited, and may take the same images otherwise."""
+        if self._opening:
+            self.open(*self._opening)
+        elif source := self.source:
+            self.open(lambda: source.opened, source.is_sample)
+
+    def _errand_failed(self, _reason: str) -> None:
+        if self._opening and not self._errands.is_running(_TOPIC):
+            was_file, self._opening = not self._opening[1], None
+            suits = self.source and self.source.filter_name == self._workspace.filter_name
+            if was_file and not suits:
+                self.follow_filter()
+            self.busy_changed.emit()
