@@ -28,7 +28,7 @@ def check_variant(
         case = asked.case(engine, variant, Inputs.of(asked.filter, asked.filter.accept(images)))
         like = images[0] if case.inputs.is_stack else images[0].first_page()
         if output:
-            check_target(output, like.pixels.dtype, like.is_stack)
+            check_target(output, like.pixels.shape, like.pixels.dtype, like.is_stack)
             asked.check_not_input(output)
         fixed = [name.replace("_", "-") for name in asked.values]
         stress, line = Stress(case.variant, like, asked.values, fixed), bar.add_task("", total=None)

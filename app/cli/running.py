@@ -17,6 +17,7 @@ from kernelscope.compute.report import Report
 from kernelscope.compute.session import Session
 from kernelscope.engines import catalogue
 from kernelscope.engines.errors import InputError, unknown_name
+from kernelscope.engines.filter import Layout
 from kernelscope.engines.image import Image
 from kernelscope.engines.knobs import ENGINES
 from kernelscope.engines.variant import Variant
@@ -117,8 +118,11 @@ def run_one(engine: str | None, variant: str | None, output: Path | None, **argu
         images = asked.images()
         case = asked.case(engine, variant, Inputs.of(asked.filter, images))
         if output:
-            known = case.filter.layout(*case.inputs.arrays).dtype if case.filter.built_in else None
-            check_target(output, known or np.dtype(np.uint8), case.has_pages)
+            unknown = Layout(
+                (), np.dtype(np.uint8)
+            )  # The user's code runs only in a compute process.
+            layout = case.filter.layout(*case.inputs.arrays) if case.filter.built_in else unknown
+            check_target(output, layout.shape, layout.dtype, case.has_pages)
             asked.check_not_input(output)
         evidence = investigate(session, [case], asked.card(session))
         record, report = _record(session, images, evidence, None), evidence[0].report

@@ -59,6 +59,12 @@ def check_size(name: str, pixels: int, limit: int) -> None:
         )
 
 
+def quieten_opencv() -> None:
+    """Before it is imported. A bad file should give one line."""
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+
+
 def upright(pixels: Array, orientation: int, row_axis: int = 0) -> Array:
     """Undo an EXIF or TIFF orientation."""
     col_axis = row_axis + 1
@@ -103,7 +109,7 @@ def _read_picture(file: BinaryIO, name: str, max_pixels: int) -> Image:
     import PIL.Image
 
     PIL.Image.MAX_IMAGE_PIXELS = None  # Our own limit stands in its place.
-    header = file.read(1024)
+    header = file.read(2**16)
     file.seek(0)
     try:
         picture = PIL.Image.open(file, formats=_PILLOW_FORMATS)
@@ -123,7 +129,9 @@ def _read_picture(file: BinaryIO, name: str, max_pixels: int) -> Image:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Damaged EXIF data is no reason to doubt the pixels.
         orientation = picture.getexif().get(_EXIF_ORIENTATION, 1)
-    if _has_deep_samples(header):
+    if 1 < (white := _stated_white(header)) < 255:
+        notes += (f"Levels 0 to {white} became 0 to 255.",)
+    if white > 255:
         file.seek(0)
         pixels = _decode_deep(file.read(), picture.format)
     else:
@@ -133,12 +141,12 @@ def _read_picture(file: BinaryIO, name: str, max_pixels: int) -> Image:
     return Image.from_array(upright(pixels, orientation), is_stack=False, name=name, notes=notes)
 
 
-def _has_deep_samples(header: bytes) -> bool:
-    """Whether this is a 16-bit PNG or PNM, which Pillow would cut to 8 bits or rescale."""
+def _stated_white(header: bytes) -> int:
+    """Over 255 for a 16-bit PNG or PNM, which Pillow would cut to 8 bits or rescale."""
     if header.startswith(b"\x89PNG"):
-        return header[24] == 16
+        return 65535 if header[24] == 16 else 255
     words = re.sub(rb"#[^\r\n]*", b" ", header).split(maxsplit=4)
-    return words[0] in (b"P2", b"P3", b"P5", b"P6") and int(words[3]) > 255
+    return int(words[3]) if words[0] in (b"P2", b"P3", b"P5", b"P6") else 255
 
 
 def _decode_deep(data: bytes, file_format: str | None) -> Array:
@@ -146,9 +154,11 @@ def _decode_deep(data: bytes, file_format: str | None) -> Array:
         import imagecodecs
 
         return imagecodecs.png_decode(data)
+    quieten_opencv()
     import cv2
 
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    ending = b"\n" * data.startswith((b"P2", b"P3"))  # It wants one after the last number.
+    pixels = cv2.imdecode(np.frombuffer(data + ending, np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None:
         raise ValueError("its samples cannot be decoded")
     return pixels[..., ::-1] if pixels.ndim == 3 else pixels

@@ -1,12 +1,11 @@
 """Frames from a video: the one asked for, and the two before it as its references."""
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
 from kernelscope.engines.errors import InputError
 from kernelscope.engines.image import Image
-from kernelscope.files.reading import check_size
+from kernelscope.files.reading import check_size, quieten_opencv
 
 EXTENSIONS = ("mp4", "avi", "y4m")
 REFERENCES = 2
@@ -31,7 +30,7 @@ def is_video(path: Path) -> bool:
 
 def read_frames(path: Path, frame: int | None, max_pixels: int) -> tuple[list[Image], Clip]:
     """Frames n, n − 1 and n − 2, counted from 0. Frame 0 stands in for any before it."""
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # A bad file should give one line.
+    quieten_opencv()
     import cv2
 
     video = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)

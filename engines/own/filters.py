@@ -47,7 +47,7 @@ class _Reference:
     def __call__(self, inputs: Sequence[Array], parameters: Mapping[str, Any]) -> Array:
         if self._function is None:
             raise KernelError(f"{self._name}'s code runs only in a compute process")
-        result = np.atleast_1d(self._function(*(each.copy() for each in inputs), **parameters))
+        result: Array = np.atleast_1d(self._function(*(a.copy() for a in inputs), **parameters))
         if result.dtype.kind not in "buif" or not result.size:
             raise KernelError(f"the reference of {self._name} must return an array of real numbers")
         return result.astype(np.uint8) if result.dtype == bool else result

@@ -186,3 +186,66 @@ def test_fortran_ordered_and_big_endian_arrays(tmp_path):
     image = picture((9, 13, 3), np.uint16)
     np.save(tmp_path / "a.npy", np.asfortranarray(image.astype(">u2")))
     assert np.array_equal(ks.apply("copy", ks.load(tmp_path / "a.npy")), image)
+
+
+@pytest.mark.parametrize("how", [{}, {"imagej": True}, {"compression": "lzw"}, {"truncate": True}])
+def test_a_stack_opens_whole_or_is_refused_wherever_it_is_cut(tmp_path, how):
+    stack = picture((6, 20, 30))
+    tifffile.imwrite(path := tmp_path / "a.tif", stack, **how)
+    assert np.array_equal(ks.load(path), stack)
+    content = path.read_bytes()
+    for length in range(8, len(content) - 64, 97):
+        path.write_bytes(content[:length])
+        with pytest.raises(ks.InputError, match="cut short"):
+            ks.load(path)
+
+
+def test_each_page_has_its_own_palette_and_compression_after_any_thumbnail(tmp_path):
+    pixels, palettes = picture((6, 7)), picture((3, 3, 256), np.uint16)
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(pixels[::2, ::2], subfiletype=1)
+        for colours, packing in zip(palettes, ("lzw", None, "lzw"), strict=True):
+            file.write(pixels, photometric="palette", colormap=colours, compression=packing)
+    image = read_image(tmp_path / "a.tif")
+    assert np.array_equal(image.pixels, [colours.T[pixels] >> 8 for colours in palettes])
+    assert image.notes == ("1 more image of another size or type ignored.",)
+
+
+def test_twelve_bit_white_is_zero_and_extra_channels(tmp_path):
+    path, pixels = tmp_path / "a.tif", picture((6, 8, 5), np.uint16) >> 4
+    tifffile.imwrite(path, pixels[..., 0], photometric="miniswhite", bitspersample=12)
+    assert np.array_equal(ks.load(path), 4095 - pixels[..., 0])
+    tifffile.imwrite(path, pixels, photometric="rgb", planarconfig="contig")
+    with pytest.warns(UserWarning, match="2 extra channels"):
+        assert np.array_equal(ks.load(path), pixels[..., :3])
+
+
+def test_plain_pnm_with_long_comments_and_any_white(tmp_path):
+    (path := tmp_path / "a.pgm").write_bytes(b"P2\n" + b"# note\n" * 400 + b"2 1 1023\n256 1023")
+    assert ks.load(path).tolist() == [[256, 1023]]
+    path.write_bytes(b"P2 2 1 100\n0 100")
+    with pytest.warns(UserWarning, match="0 to 100 became 0 to 255"):
+        assert ks.load(path).tolist() == [[0, 255]]
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "said"),
+    [
+        ("a.webp", (2, 17_000), "16,383"),
+        ("a.jpg", (70_000, 1), "65,500"),
+        ("a.pgm", (2, 2, 3), "colour"),
+    ],
+)
+def test_a_shape_that_the_format_cannot_hold_is_refused(tmp_path, name, shape, said):
+    with pytest.raises(ks.InputError, match=said):
+        write_image(tmp_path / name, np.zeros(shape, np.uint8))
+
+
+def test_a_narrow_noisy_png_is_saved_with_the_old_files_permissions(tmp_path):
+    (path := tmp_path / "a.png").touch(0o600)
+    mode, noise = (
+        path.stat().st_mode,
+        np.random.default_rng(0).integers(0, 256, (5000, 2), np.uint8),
+    )
+    write_image(path, noise[:, ::2])
+    assert (np.array_equal(ks.load(path), noise[:, ::2]), path.stat().st_mode) == (True, mode)
