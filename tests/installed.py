@@ -1,6 +1,6 @@
 """Proves an installed copy: `python -P tests/installed.py PROJECT`, from another folder.
 
-It must hold every file of the source, and its window must do the main job.
+It must hold every file of the source, and its window must do the main job without writing there.
 """
 
 import os
@@ -22,6 +22,12 @@ def check_contents(project, package):
     ]
     missing = [file for file in wanted if not file.exists()]
     assert not missing, f"not installed: {missing}"
+
+
+def written_files(package):
+    """Python does without its own byte code where the folder is read-only."""
+    files = (each for each in package.rglob("*") if each.is_file() and each.suffix != ".pyc")
+    return {each: each.stat().st_mtime_ns for each in files}
 
 
 def check_main_job():
@@ -53,8 +59,10 @@ def check_main_job():
 if __name__ == "__main__":
     import kernelscope
 
-    check_contents(Path(sys.argv[1]).resolve(), Path(kernelscope.__file__).parent)
+    check_contents(Path(sys.argv[1]).resolve(), package := Path(kernelscope.__file__).parent)
+    before = written_files(package)
     with tempfile.TemporaryDirectory() as settings:
         os.environ |= {"QT_QPA_PLATFORM": "offscreen", "KERNELSCOPE_CONFIG": settings}
         check_main_job()
+    assert written_files(package) == before, "it wrote into its own installation"
     print("The installed copy is complete, and its window ran nlm right on three engines.")
