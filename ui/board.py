@@ -28,6 +28,8 @@ from kernelscope.view.scenes import (
 from kernelscope.view.workspace import Pane
 
 LEAST_CARD_WIDTH = 208
+LEAST_HEIGHTS = 170, 280
+"""For one row of cards, and for more."""
 GAP = 6
 
 
@@ -58,7 +60,7 @@ class Board(QWidget):
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setSpacing(GAP)
         self._grid.setSizeConstraint(QLayout.SizeConstraint.SetNoConstraint)
-        self.setMinimumSize(2 * LEAST_CARD_WIDTH, 170)
+        self.setMinimumSize(2 * LEAST_CARD_WIDTH, LEAST_HEIGHTS[0])
         self.input.slice.valueChanged.connect(self._turn_page)
         controller.source_changed.connect(self._show_source)
         controller.setup_changed.connect(self._show_setup)
@@ -90,6 +92,7 @@ class Board(QWidget):
 
     def _arrange(self) -> None:
         cards: list[Card] = [self.input, *self.cards.values()]
+        self.setMinimumHeight(LEAST_HEIGHTS[len(cards) * LEAST_CARD_WIDTH > self.width()])
         trim = HEADER_HEIGHT + 3 * self.fontMetrics().height() + GAP
         columns = best_columns(len(cards), self.size(), self.viewport.size, trim)
         if (cards, columns) == self._arrangement:

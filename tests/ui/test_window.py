@@ -194,8 +194,12 @@ def test_one_to_six_panes_fit_a_small_screen(app, qtbot):
         690,
         6,
     )
+    app.window.banner.tell("A message takes room too.")
+    app.tab("Occupancy")
+    qtbot.wait(50)
     for card in app.cards:
         assert app.board.rect().contains(card.geometry())
+        assert card.height() >= card.minimumSizeHint().height()
         assert card.width() >= card.minimumSizeHint().width()
     assert app.window.findChild(QToolBar).widgetForAction(app.window.commands["Cancel"]).isVisible()
     for _ in range(5):
