@@ -74,12 +74,8 @@ def list_(as_json: bool) -> None:
 @cli.command(cls=options.WithKernels)
 @options.engine
 @options.variant
-@click.option(
-    "--output",
-    "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="OUT",
-    help="Save the whole output, in the format of its extension. .npy holds the exact array.",
+@options.output_file(
+    "Save the whole output, in the format of its extension. .npy holds the exact array."
 )
 @options.case_options
 def run(**arguments: Any) -> int:
@@ -150,13 +146,7 @@ def inspect(**arguments: Any) -> None:
 @cli.command(cls=options.WithKernels)
 @options.engine
 @options.variant
-@click.option(
-    "--output",
-    "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="OUT",
-    help="Save the smallest input that fails.",
-)
+@options.output_file("Save the smallest input that fails.")
 @options.case_options
 def check(**arguments: Any) -> int:
     """Stress one variant over awkward sizes, knobs and repeats, with bounds checks on.

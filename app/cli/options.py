@@ -162,3 +162,8 @@ def split_list(given: Sequence[str]) -> list[str]:
     return list(
         dict.fromkeys(part.strip() for each in given for part in each.split(",") if part.strip())
     )
+
+
+def output_file(about: str) -> Callable[[Callable[..., int]], Callable[..., int]]:
+    kind = click.Path(dir_okay=False, path_type=Path)
+    return click.option("--output", "-o", type=kind, metavar="OUT", help=about)
