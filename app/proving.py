@@ -38,12 +38,10 @@ def _proving_benchmark(definition: Filter) -> Benchmark | None:
 def real_cases(definition: Filter) -> list[Case]:
     """Every CUDA variant, on a benchmark's input. Only a naive one may run on a crop of it."""
     sample, benchmark = load_sample(definition.sample).pixels, _proving_benchmark(definition)
-    arrays = benchmark.inputs(sample) if benchmark else (sample,)
+    arrays = (benchmark.gpu_inputs or benchmark.inputs)(sample) if benchmark else (sample,)
     inputs = Inputs.of(definition, definition.accept([Image.from_array(each) for each in arrays]))
-    values, ladder = (
-        benchmark.parameters if benchmark else {},
-        catalogue.ladder(definition.name, "cuda"),
-    )
+    values = benchmark.parameters if benchmark else {}
+    ladder = catalogue.ladder(definition.name, "cuda")
     return [Case.of(each, inputs, values, full=each.name == "tuned") for each in ladder]
 
 

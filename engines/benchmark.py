@@ -17,6 +17,8 @@ class Benchmark:
     """(*inputs, out). It may write to `out`, so that neither side pays for allocating."""
     cupy_peer: Callable[..., object] | None = None
     """(the cupy module, *inputs, out), where CuPy has the operation."""
+    gpu_inputs: Callable[[Array], tuple[Array, ...]] | None = None
+    """Larger ones, where a GPU's cache would hold `inputs` and flatter its bandwidth."""
     required: float
     """The least that the peer's time over ours should be."""
     required_mean: float | None = None

@@ -76,10 +76,8 @@ def least_work(case: Case, crop: Region | None) -> Work:
 
 
 def operations(case: Case, crop: Region | None) -> float:
-    inputs, own = (
-        cropped(case.filter, case.inputs, crop),
-        catalogue.implementation(case.variant).operations,
-    )
+    inputs = cropped(case.filter, case.inputs, crop)
+    own = catalogue.implementation(case.variant).operations
     return own(*inputs) if own else least_work(case, crop).operations
 
 

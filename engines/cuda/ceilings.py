@@ -12,12 +12,12 @@ from kernelscope.engines.ceilings import GpuCeilings
 from kernelscope.engines.cuda import adapter
 from kernelscope.engines.cuda.adapter import Kernel, cuda
 from kernelscope.engines.cuda.failures import explained
-from kernelscope.engines.cuda.gpu import events
+from kernelscope.engines.cuda.gpu import device_seconds, events, new_sink
 from kernelscope.engines.image import Array
 
 COPY_BYTES = 256 * 2**20
 """Well past the largest L2 cache."""
-ROUNDS, LAUNCHES = 7, 200
+ROUNDS, LOOPS, TRANSFERS, LAUNCHES = 7, 5, 5, 200
 CHAINS, LINKS = 8, 8192
 BLOCK, BLOCKS_PER_SM = 256, 32
 
@@ -41,12 +41,17 @@ def arithmetic_kernel(real: type) -> Kernel:
     return multiply_and_add
 
 
-def _device_seconds(work: Callable[[], object]) -> float:
+def _median_seconds(work: Callable[[], object]) -> float:
+    """As kernels are timed. One launch between two events would count Python's delay as well."""
     work()
+    return statistics.median(device_seconds(work, LOOPS, new_sink()) for _ in range(ROUNDS))
+
+
+def _transfer_seconds(transfer: Callable[[], object]) -> float:
     seconds: list[float] = []
-    for _ in range(ROUNDS):
+    for _ in range(TRANSFERS):
         with events(seconds):
-            work()
+            transfer()
     return statistics.median(seconds)
 
 
@@ -57,7 +62,7 @@ def _launcher(real: Any, blocks: int, links: int) -> Callable[[], object]:
 
 @explained()
 def measure_gpu(multiprocessors: int) -> GpuCeilings:
-    host = np.ones(COPY_BYTES, np.uint8)
+    host = np.frombuffer(np.random.default_rng(0).bytes(COPY_BYTES), np.uint8).copy()
     source, target = cuda.to_device(host), cuda.device_array(COPY_BYTES, np.uint8)
     blocks = BLOCKS_PER_SM * multiprocessors
     operations = 2 * CHAINS * LINKS * BLOCK * blocks
@@ -70,10 +75,10 @@ def measure_gpu(multiprocessors: int) -> GpuCeilings:
     cuda.synchronize()
     launch_seconds = (time.perf_counter() - start) / LAUNCHES
     return GpuCeilings(
-        memory=2 * COPY_BYTES / _device_seconds(lambda: target.copy_to_device(source)),
-        upload=COPY_BYTES / _device_seconds(lambda: source.copy_to_device(host)),
-        download=COPY_BYTES / _device_seconds(lambda: source.copy_to_host(host)),
-        float32=operations / _device_seconds(_launcher(np.float32, blocks, LINKS)),
-        float64=operations / _device_seconds(_launcher(np.float64, blocks, LINKS)),
+        memory=2 * COPY_BYTES / _median_seconds(lambda: target.copy_to_device(source)),
+        upload=COPY_BYTES / _transfer_seconds(lambda: source.copy_to_device(host)),
+        download=COPY_BYTES / _transfer_seconds(lambda: source.copy_to_host(host)),
+        float32=operations / _median_seconds(_launcher(np.float32, blocks, LINKS)),
+        float64=operations / _median_seconds(_launcher(np.float64, blocks, LINKS)),
         launch_seconds=launch_seconds,
     )

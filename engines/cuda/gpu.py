@@ -126,7 +126,7 @@ def device_seconds(work: Callable[[], object], loops: int, sink: Any) -> float:
     start = time.perf_counter()
     work()
     queueing = loops * (time.perf_counter() - start)
-    hold[1, 1](int(min(queueing, LONGEST_HOLD) / LINK_SECONDS), sink)
+    adapter.configure_on_gpu(hold, 1, 1)(int(min(queueing, LONGEST_HOLD) / LINK_SECONDS), sink)
     with events(seconds):
         for _ in range(loops):
             work()

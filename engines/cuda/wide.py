@@ -1,4 +1,4 @@
-"""The loads and stores that numba-cuda lacks: 16 bytes wide, and volatile.
+"""The instructions that numba-cuda lacks: 16-byte and volatile accesses, and four bytes at once.
 
 The compiler never merges neighbouring loads by itself.
 A quad is four `float32` of a float array, or four `uint32` words of an integer one. The array is
@@ -69,6 +69,23 @@ def load_fresh(_typing: Any, array: Any, _index: Any) -> Any:
         )
 
     return (types.int32(array, types.intp), generate) if array.dtype == types.int32 else None
+
+
+@intrinsic
+def add_byte_gaps(_typing: Any, _one: Any, _other: Any, _total: Any) -> Any:
+    """`total` plus the absolute differences of two words' four bytes, in one instruction."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        word = ir.IntType(32)
+        return builder.asm(
+            ir.FunctionType(word, [word] * 3),
+            "vabsdiff4.u32.u32.u32.add $0, $1, $2, $3;",
+            "=r,r,r,r",
+            values,
+            side_effect=False,
+        )
+
+    return types.int32(types.uint32, types.uint32, types.int32), generate
 
 
 # The emulator builds the same two definitions for the CPU.

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import kernelscope as ks
 from kernelscope.engines import catalogue
 from kernelscope.engines.cuda import adapter
-from kernelscope.engines.cuda.limits import REGISTERS_FOR_ANY_BLOCK
+from kernelscope.engines.cuda.limits import MAX_REGISTERS_PER_BLOCK, MAX_THREADS_PER_BLOCK
 from kernelscope.engines.image import SAMPLE_TYPES
 from kernelscope.engines.knobs import ALL_KNOBS
 from kernelscope.files.samples import sample_titles
@@ -103,9 +103,13 @@ def test_a_cuda_variant_is_right_for_odd_and_extreme_blocks(variant, block):
 @pytest.mark.parametrize(("variant", "dtype"), [p for p in TYPED if p.values[0].engine == "cuda"])
 def test_nvidias_compiler_builds_every_cuda_variant(variant, dtype):
     image, is_tuned = picture((8, 8, 3), dtype), variant in TUNED
+    chooses_block = any(knob.name == "block" for knob in variant.knobs)
     for cc in ("6.1", "8.6", "9.0") if is_tuned and dtype == np.uint8 else ("8.6",):
         kernels = code_of(variant.filter, "cuda", variant.name, image, cc=cc).gpu
-        assert 0 < max(each.cubin.registers for each in kernels) <= REGISTERS_FOR_ANY_BLOCK
+        for each in kernels:
+            # Where the block is the user's to choose, the largest must fit.
+            threads = MAX_THREADS_PER_BLOCK if chooses_block else each.launch.threads_per_block
+            assert 0 < threads * each.cubin.registers <= MAX_REGISTERS_PER_BLOCK, each.name
         for each in kernels if is_tuned else ():
             assert (each.cubin.spill_bytes, each.cubin.float64_instructions) == (0, 0), each.name
 

@@ -227,6 +227,14 @@ def _fused(_typing: Any, operands: Any) -> Any:
     return kind(operands), generate
 
 
+@step
+def _add_byte_gaps(one: int, other: int, total: int) -> np.int32:
+    gaps = 0
+    for shift in range(0, 32, 8):
+        gaps += abs((np.int64(one) >> shift & 255) - (np.int64(other) >> shift & 255))
+    return np.int32(total + gaps)
+
+
 _nothing = step(lambda: None)
 
 PLAIN = {
@@ -236,6 +244,7 @@ PLAIN = {
     "ffs": _bit_operation(_first_set),
     "fma": step(lambda first, second, addend: _fused((first, second, addend))),
     "selp": step(lambda condition, first, second: first if condition else second),
+    "add_byte_gaps": _add_byte_gaps,
     "threadfence": _nothing,
     "threadfence_block": _nothing,
     "threadfence_system": _nothing,

@@ -13,6 +13,7 @@ from numba.extending import is_jitted
 
 from kernelscope.engines.cuda.adapter import cuda, is_kernel
 from kernelscope.engines.cuda.emulator.meetings import MEETINGS
+from kernelscope.engines.cuda.wide import add_byte_gaps
 from kernelscope.engines.errors import KernelError
 
 UNKNOWN = object()
@@ -45,7 +46,7 @@ def _cuda_names() -> dict[int, CudaName]:
         name: member
         for name, member in vars(cuda).items()
         if name in MEETINGS or getattr(member, "__module__", "").endswith((".stubs", ".intrinsics"))
-    }
+    } | {"add_byte_gaps": add_byte_gaps}
     return {id(cuda): CudaName("")} | {id(each): CudaName(name) for name, each in members.items()}
 
 

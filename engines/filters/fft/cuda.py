@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy import complex64, float32, uint32
+from numpy import complex64, float32, int32, uint32
 
 from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cuda.adapter import cuda
@@ -16,23 +16,29 @@ from kernelscope.engines.knobs import LINE_BLOCK
 
 TILE = 4096
 """Complex numbers that a block holds in shared memory."""
-MOST_LINES = 16
+SECTOR_LINES, MOST_LINES = 4, 16
+"""Neighbouring columns that a block takes. With fewer, it would waste part of each sector."""
 
 
-@cuda.jit
-def _copy_columns(source: Array, target: Array) -> None:
-    row, col = divmod(cuda.grid(1), target.shape[1])
-    if row < len(target):
-        target[row, col] = source[row, col]
+@cuda.jit(device=True)
+def _divide(whole: int, part: int) -> tuple[uint32, uint32]:
+    """In 32 bits. A 64-bit division is a call that costs more than a butterfly."""
+    return uint32(uint32(whole) // uint32(part)), uint32(uint32(whole) % uint32(part))
+
+
+@cuda.jit(device=True)
+def _next(at: uint32) -> uint32:
+    """This thread's next item. A `range` with the same step would start with such a division."""
+    return uint32(at + cuda.blockDim.x)
 
 
 @cuda.jit(device=True)
 def _slot(index: int) -> uint32:
-    """Where an element lies in the tile. Any four neighbouring bits of the index, and any four of
-    its lowest five, then reach all the banks: the first for bit reversal, the second for stages."""
+    """Where an element lies in the tile. Any four neighbouring bits of the index reach all the
+    banks, for bit reversal. So do its lowest six less any neighbouring two, for the stages."""
     bits = uint32(index)
-    folded = uint32(bits ^ bits >> 5 ^ bits >> 10)
-    return uint32(bits >> 4 << 4 | (folded ^ (15 if folded & 16 else 0)) & 15)
+    folded = uint32(bits ^ bits >> 6)
+    return uint32(bits >> 4 << 4 | (folded ^ (folded >> 4 & 3) * 5) & 15)
 
 
 @cuda.jit(device=True, fastmath=True)
@@ -41,39 +47,78 @@ def _turn(part: int, whole: int) -> Any:
     return complex(math.cos(angle), math.sin(angle))
 
 
+@cuda.jit(device=True, fastmath=True)
+def _times_i(value: Any) -> Any:
+    return complex(-value.imag, value.real)
+
+
+@cuda.jit(device=True, fastmath=True)
+def _two_stages(tile: Array, at: int, stage: int, line_bits: int) -> None:
+    """One radix-4 butterfly, which halves the barriers and the trips through shared memory."""
+    apart = int32(1 << (stage + line_bits))
+    low = at & (apart - 1)
+    first = 4 * (at - low) + low
+    a, b = _slot(first), _slot(first + apart)
+    c, d = _slot(first + 2 * apart), _slot(first + 3 * apart)
+    turn = _turn(int32(low >> line_bits), int32(4 << stage))
+    twice = turn * turn
+    own, second, third, fourth = tile[a], tile[b] * twice, tile[c] * turn, tile[d] * (turn * twice)
+    even, odd = own + second, own - second
+    later_even, later_odd = third + fourth, _times_i(third - fourth)
+    tile[a], tile[b] = even + later_even, odd - later_odd
+    tile[c], tile[d] = even - later_even, odd + later_odd
+
+
+@cuda.jit(device=True, fastmath=True)
+def _all_stages(tile: Array, bits: int, line_bits: int) -> None:
+    half, stage = 1 << (bits + line_bits) >> 1, 0
+    while stage + 1 < bits:
+        cuda.syncthreads()
+        at = uint32(cuda.threadIdx.x)
+        while at < uint32(half >> 1):
+            _two_stages(tile, at, stage, line_bits)
+            at = _next(at)
+        stage += 2
+    cuda.syncthreads()
+    if stage < bits:
+        at = uint32(cuda.threadIdx.x)
+        while at < uint32(half):
+            low, high = _slot(at), _slot(at + half)
+            even, odd = tile[low], tile[high] * _turn(int32(at >> line_bits), int32(1 << bits))
+            tile[low], tile[high] = even + odd, even - odd
+            at = _next(at)
+        cuda.syncthreads()
+
+
 @cuda.jit(fastmath=True, max_registers=REGISTERS_FOR_ANY_BLOCK)
 def _transform(source: Array, bits: int, line_bits: int, folded: int, target: Array) -> None:
     """Along the third axis of [outer, middle, 2^bits, inner], for 2^line_bits neighbouring lines a
     block. `folded` is 0, or the length of the second half of a folded transform still to come."""
-    tile, lines, size = cuda.shared.array(0, complex64), 1 << line_bits, 1 << bits
-    thread, threads, width = cuda.threadIdx.x, cuda.blockDim.x, source.shape[3]
-    plane, group = divmod(cuda.blockIdx.x, (width + lines - 1) >> line_bits)
-    outer, middle = divmod(plane, source.shape[1])
-    for at in range(thread, size * lines, threads):
-        n, line = at >> line_bits, at & (lines - 1)
-        place: Any = np.int64(uint32(cuda.brev(uint32(n))) >> (32 - bits))
+    tile, lines = cuda.shared.array(0, complex64, alignment=8), 1 << line_bits
+    width, count = uint32(source.shape[3]), uint32(lines << bits)
+    plane, group = _divide(cuda.blockIdx.x, (width + lines - 1) >> line_bits)
+    outer, middle = _divide(plane, source.shape[1])
+    at = uint32(cuda.threadIdx.x)
+    while at < count:
+        n, line = uint32(at >> line_bits), at & (lines - 1)
+        place = uint32(uint32(cuda.brev(n)) >> (32 - bits))
         if width > 1:  # Rows lie apart anyway, so they are the ones taken out of order.
             n, place = place, n
-        inner = min(group * lines + line, width - 1)
+        inner = min(uint32(group * lines + line), uint32(width - 1))
         tile[_slot(place * lines + line)] = source[outer, middle, n, inner]
-    for stage in range(bits):
-        cuda.syncthreads()
-        span = 1 << stage
-        for at in range(thread, size * lines // 2, threads):
-            pair, line = at >> line_bits, at & (lines - 1)
-            offset = pair & (span - 1)
-            first = (2 * pair - offset) * lines + line
-            low, high = _slot(first), _slot(first + span * lines)
-            even, odd = tile[low], tile[high] * _turn(offset, 2 * span)
-            tile[low], tile[high] = even + odd, even - odd
-    cuda.syncthreads()
-    for at in range(thread, size * lines, threads):
-        k, inner, value = at >> line_bits, group * lines + (at & (lines - 1)), tile[_slot(at)]
+        at = _next(at)
+    _all_stages(tile, bits, line_bits)
+    unfolded, _ = _divide(width, max(folded, 1))
+    at = uint32(cuda.threadIdx.x)
+    while at < count:
+        k, inner = uint32(at >> line_bits), uint32(group * lines + (at & (lines - 1)))
+        value = tile[_slot(at)]
         if inner < width:
             if folded:
-                value *= _turn(k * (inner // (width // folded)), size * folded)
+                value *= _turn(int32(k * _divide(inner, unfolded)[0]), int32(folded << bits))
             # Swapping the two axes puts a folded transform's frequencies in order.
             target[outer, k, middle, inner] = value
+        at = _next(at)
 
 
 def _launch(
@@ -90,25 +135,45 @@ def _launch(
     )
 
 
-def _along(data: Array, outer: int, size: int, inner: int, threads: int) -> None:
-    """In place. A line too long for shared memory is folded into two shorter transforms."""
-    if size > TILE**2:
-        raise KernelError(f"a side of {size:,} is over this variant's limit of {TILE**2:,}")
-    if size <= TILE:
-        _launch(data, data, (outer, 1, size, inner), 0, threads)
+def _along(source: Array, target: Array, outer: int, size: int, inner: int, threads: int) -> None:
+    """A line too long for shared memory is folded into two shorter transforms."""
+    if size * min(inner, SECTOR_LINES) <= TILE:
+        _launch(source, target, (outer, 1, size, inner), 0, threads)
         return
     first = 1 << (size.bit_length() - 1) // 2
-    second, spare = size // first, cuda.device_array(data.size, np.complex64)
-    _launch(data, spare, (outer, 1, first, second * inner), second, threads)
-    _launch(spare, data, (outer, first, second, inner), 0, threads)
+    second, spare = size // first, cuda.device_array(source.size, np.complex64)
+    _launch(source, spare, (outer, 1, first, second * inner), second, threads)
+    _launch(spare, target, (outer, first, second, inner), 0, threads)
+
+
+@cuda.jit(fastmath=True)
+def _untangle(pairs: Array, out: Array) -> None:
+    """From the transform of a real row taken as complex pairs, to that of the row itself."""
+    (row, k), half = _divide(cuda.grid(1), out.shape[1]), pairs.shape[1]
+    if row < len(out):
+        own, mirrored = pairs[row, k & (half - 1)], pairs[row, (half - k) & (half - 1)].conjugate()
+        twice = own + mirrored - _times_i(_turn(k, int32(2 * half)) * (own - mirrored))
+        out[row, k] = complex(twice.real * float32(0.5), twice.imag * float32(0.5))
+
+
+@cuda.jit
+def _make_complex(column: Array, out: Array) -> None:
+    row = cuda.grid(1)
+    if row < len(out):
+        out[row, 0] = column[row, 0]
 
 
 @variant("fft", engine="cuda", knobs=[LINE_BLOCK])
 def tuned(image: Array, out: Array, block: tuple[int, int]) -> None:
-    """A block does all the stages of a few neighbouring lines in shared memory."""
+    """A block does all the stages of a few neighbouring lines in shared memory, two at a time."""
     (rows, cols), threads = image.shape, math.prod(block)
-    whole = cuda.device_array(image.shape, np.complex64)
-    _copy_columns[blocks_for(image.size, threads), threads](image, whole)
-    _along(whole, rows, cols, 1, threads)
-    _copy_columns[blocks_for(out.size, threads), threads](whole, out)
-    _along(out, 1, rows, out.shape[1], threads)
+    if (side := max(rows, cols)) > TILE**2:
+        raise KernelError(f"a side of {side:,} is over this variant's limit of {TILE**2:,}")
+    if cols == 1:
+        _make_complex[blocks_for(rows, threads), threads](image, out)
+    else:
+        pairs = cuda.device_array((rows, cols // 2), np.complex64)
+        _along(image.ravel().view(np.complex64), pairs, rows, cols // 2, 1, threads)
+        _untangle[blocks_for(out.size, threads), threads](pairs, out)
+    if rows > 1:
+        _along(out, out, 1, rows, out.shape[1], threads)

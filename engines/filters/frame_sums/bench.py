@@ -1,5 +1,7 @@
 """`frame-sums` against OpenCV, which gives only the four totals."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 
@@ -17,14 +19,17 @@ def _totals(current: Array, first: Array, second: Array, _out: Array) -> object:
     return [cv2.norm(*pair, cv2.NORM_L1) for pair in pairs], cv2.sumElems(current)
 
 
+def _frames(size: tuple[int, int], sample: Array) -> tuple[Array, ...]:
+    return tuple(np.roll(cv2.resize(sample, size), shift, 1) for shift in range(3))
+
+
 BENCHMARKS = (
     Benchmark(
         title="three 1920×1080 frames",
-        inputs=lambda sample: tuple(
-            np.roll(cv2.resize(sample, (1920, 1080)), n, 1) for n in range(3)
-        ),
+        inputs=partial(_frames, (1920, 1080)),
         peer_name="cv2.norm and cv2.sumElems",
         peer=_totals,
+        gpu_inputs=partial(_frames, (8192, 8192)),
         required=1.2,
     ),
 )

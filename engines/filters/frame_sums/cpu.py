@@ -136,12 +136,10 @@ def _wide_rows(
     for y in range(start, stop):
         sums[:] = 0
         for row in range(y * SIDE, min(y * SIDE + SIDE, rows)):
-            line, below, one, two = (
-                current[row],
-                current[min(row + 1, rows - 1)],
-                first[row],
-                second[row],
-            )
+            line = current[row]
+            below = current[min(row + 1, rows - 1)]
+            one = first[row]
+            two = second[row]
             for col in range(cols):
                 own[col] = line[col]
                 dc[col] += own[col]

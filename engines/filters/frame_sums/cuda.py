@@ -4,13 +4,13 @@ import functools
 from typing import Any
 
 import numpy as np
-from numpy import float32, int32
+from numpy import float32, int32, uint32
 
 from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cuda.adapter import Kernel, cuda
 from kernelscope.engines.cuda.launch import blocks_for
-from kernelscope.engines.cuda.limits import ALL_LANES, REGISTERS_FOR_ANY_BLOCK
-from kernelscope.engines.cuda.wide import QUAD_BYTES, load_quad
+from kernelscope.engines.cuda.limits import ALL_LANES, REGISTERS_FOR_ANY_BLOCK, WARP_SIZE
+from kernelscope.engines.cuda.wide import QUAD_BYTES, add_byte_gaps, load_quad
 from kernelscope.engines.filters.frame_sums.definition import SIDE
 from kernelscope.engines.image import Array
 
@@ -18,6 +18,10 @@ PIXELS = SIDE * SIDE
 PADDED = PIXELS + 1
 """So that the four sums fall in different banks."""
 TUNED_THREADS = 256
+STRIP = 4
+"""Rows that one thread of `tuned` takes."""
+QUADS_ACROSS = WARP_SIZE // (SIDE // STRIP)
+"""What one warp then covers of each row: a whole cache line."""
 
 
 @functools.cache
@@ -28,10 +32,8 @@ def _terms_function(total: type) -> Any:
         if row >= rows or col >= cols:
             return total(0), total(0), total(0), total(0)
         own = total(current[row, col])
-        right, below = (
-            total(current[row, min(col + 1, cols - 1)]),
-            total(current[min(row + 1, rows - 1), col]),
-        )
+        right = total(current[row, min(col + 1, cols - 1)])
+        below = total(current[min(row + 1, rows - 1), col])
         inter1, inter2 = abs(own - total(first[row, col])), abs(own - total(second[row, col]))
         return total(abs(own - right) + abs(own - below)), total(inter1), total(inter2), own
 
@@ -81,70 +83,127 @@ def late_sum(
 
 
 @functools.cache
-def _tuned_kernel(dtype: np.dtype[Any]) -> Kernel:
-    is_float, bits, per_quad = dtype.kind == "f", 8 * dtype.itemsize, QUAD_BYTES // dtype.itemsize
-    total, per_word, mask = (float32 if is_float else int32), per_quad // 4, 2**bits - 1
-    terms = _terms_function(total)
+def _word_functions(dtype: np.dtype[Any]) -> tuple[Any, Any, Any]:
+    """For all the samples of a 32-bit word: to add their gaps to another word's, to add the
+    samples themselves, and to give their right neighbours."""
+    bits = 8 * dtype.itemsize
 
     @cuda.jit(device=True)
-    def whole_word(quad: Any, index: int) -> Any:
-        return quad[index]
+    def float_gaps(one: float32, other: float32, total: float32) -> float32:
+        return total + abs(one - other)
 
     @cuda.jit(device=True)
-    def part_of_word(quad: Any, index: int) -> Any:
-        return int32(quad[index // per_word] >> bits * (index % per_word) & mask)
+    def half_gaps(one: uint32, other: uint32, total: int32) -> int32:
+        low = int32(int32(one & 65535) - int32(other & 65535))
+        return int32(total + abs(low) + abs(int32(int32(one >> 16) - int32(other >> 16))))
 
-    sample = whole_word if is_float else part_of_word
+    add_gaps = {8: add_byte_gaps, 16: half_gaps, 32: float_gaps}[bits]
 
     @cuda.jit(device=True)
-    def add_quad(
-        current: Array, first: Array, second: Array, row: int, col: int, sums: Array
+    def add_float(word: float32, total: float32) -> float32:
+        return total + word
+
+    @cuda.jit(device=True)
+    def add_integers(word: uint32, total: int32) -> int32:
+        return add_gaps(word, uint32(0), total)
+
+    @cuda.jit(device=True)
+    def next_float(_word: float32, following: float32) -> float32:
+        return following
+
+    @cuda.jit(device=True)
+    def next_integers(word: uint32, following: uint32) -> uint32:
+        return uint32(word >> bits | following << 32 - bits)
+
+    if dtype.kind == "f":
+        return add_gaps, add_float, next_float
+    return add_gaps, add_integers, next_integers
+
+
+@functools.cache
+def _quad_kernel(dtype: np.dtype[Any]) -> Kernel:
+    total, word = (float32, float32) if dtype.kind == "f" else (int32, uint32)
+    per_quad = QUAD_BYTES // dtype.itemsize
+    per_block = SIDE // per_quad
+    add_gaps, add_samples, neighbours = _word_functions(dtype)
+
+    @cuda.jit(device=True)
+    def add_strip(
+        current: Array, first: Array, second: Array, top: int, quad: int, sums: Array
     ) -> None:
         rows, cols = current.shape
-        quad = (row * cols + col) // per_quad
-        own, below = (
-            load_quad(current, quad),
-            load_quad(current, quad + (cols // per_quad if row + 1 < rows else 0)),
-        )
-        one, two = load_quad(first, quad), load_quad(second, quad)
-        right = total(current[row, min(col + per_quad, cols - 1)])
-        for index in range(per_quad - 1, -1, -1):
-            here = sample(own, index)
-            sums[0] += abs(total(here - right)) + abs(total(here - sample(below, index)))
-            sums[1] += abs(total(here - sample(one, index)))
-            sums[2] += abs(total(here - sample(two, index)))
-            sums[3] += here
-            right = here
+        pitch, beyond = cols // per_quad, uint32(min((quad + 1) * per_quad, cols - 1))
+        own = load_quad(current, top * pitch + quad)
+        for down in range(STRIP):
+            # No load stands behind a test, so that all can be in flight together.
+            row = min(top + down, rows - 1)
+            below = load_quad(current, min(row + 1, rows - 1) * pitch + quad)
+            one, two = load_quad(first, row * pitch + quad), load_quad(second, row * pitch + quad)
+            following = own[1], own[2], own[3], word(current[uint32(row), beyond])
+            intra, inter1, inter2, dc = sums[0], sums[1], sums[2], sums[3]
+            for at in range(4):
+                intra = add_gaps(own[at], neighbours(own[at], following[at]), intra)
+                intra = add_gaps(own[at], below[at], intra)
+                inter1 = add_gaps(own[at], one[at], inter1)
+                inter2 = add_gaps(own[at], two[at], inter2)
+                dc = add_samples(own[at], dc)
+            if top + down < rows:
+                sums[0], sums[1], sums[2], sums[3] = intra, inter1, inter2, dc
+            own = below
 
     @cuda.jit(max_registers=REGISTERS_FOR_ANY_BLOCK)
     def early_sum(current: Array, first: Array, second: Array, out: Array) -> None:
-        """A thread takes one row of a macroblock, and half a warp the whole of it."""
-        line, x, y = cuda.threadIdx.x % SIDE, cuda.grid(1) // SIDE, cuda.blockIdx.y
-        row, left, (rows, cols) = y * SIDE + line, x * SIDE, current.shape
+        """A thread takes 16 bytes of four rows, and a warp 128 bytes of all sixteen."""
+        lane, y = cuda.laneid, cuda.blockIdx.y
+        quad = cuda.grid(1) // WARP_SIZE * QUADS_ACROSS + lane % QUADS_ACROSS
+        top, is_inside = y * SIDE + lane // QUADS_ACROSS * STRIP, quad * per_quad < current.shape[1]
         sums = cuda.local.array(4, total)
         sums[0] = sums[1] = sums[2] = sums[3] = 0
-        if left + SIDE <= cols and cols % per_quad == 0:
-            if row < rows:
-                for col in range(0, SIDE, per_quad):
-                    add_quad(current, first, second, row, left + col, sums)
-        else:  # Rows do not start on 16 bytes, so it takes a column, beside its neighbour's.
-            for down in range(SIDE):
-                found = terms(current, first, second, y * SIDE + down, left + line)
-                for which in range(4):
-                    sums[which] += found[which]
+        if is_inside and top < len(current):
+            add_strip(current, first, second, top, quad, sums)
         for which in range(4):
-            running, distance = sums[which], SIDE // 2
-            while distance:
-                running = total(running + cuda.shfl_xor_sync(ALL_LANES, running, distance))
-                distance //= 2
-            if line == 0 and x < out.shape[2]:
-                out[which, y, x] = running
+            running = sums[which]
+            for step in range(5):
+                if not per_block <= 1 << step < QUADS_ACROSS:  # Those lanes have other macroblocks.
+                    running = total(running + cuda.shfl_xor_sync(ALL_LANES, running, 1 << step))
+            if is_inside and lane < QUADS_ACROSS and quad % per_block == 0:
+                out[which, y, quad // per_block] = running
 
     return early_sum
+
+
+@functools.cache
+def _column_kernel(dtype: np.dtype[Any]) -> Kernel:
+    total: Any = dtype.type
+    terms = _terms_function(total)
+
+    @cuda.jit(max_registers=REGISTERS_FOR_ANY_BLOCK)
+    def by_columns(current: Array, first: Array, second: Array, out: Array) -> None:
+        """A thread takes one column of a macroblock, and half a warp the whole of it."""
+        col, y = cuda.grid(1), cuda.blockIdx.y
+        sums = cuda.local.array(4, total)
+        sums[0] = sums[1] = sums[2] = sums[3] = 0
+        for down in range(SIDE):
+            found = terms(current, first, second, y * SIDE + down, col)
+            for which in range(4):
+                sums[which] += found[which]
+        for which in range(4):
+            running = sums[which]
+            for step in range(4):
+                running = total(running + cuda.shfl_xor_sync(ALL_LANES, running, 1 << step))
+            if col % SIDE == 0 and col < current.shape[1]:
+                out[which, y, col // SIDE] = running
+
+    return by_columns
 
 
 @variant("frame-sums", engine="cuda")
 def tuned(current: Array, first: Array, second: Array, out: Array) -> None:
     """Wide loads, sums in registers, then shuffles. Its block is fixed at 256 threads."""
-    grid = blocks_for(out.shape[2] * SIDE, TUNED_THREADS), out.shape[1]
-    _tuned_kernel(current.dtype)[grid, TUNED_THREADS](current, first, second, out)
+    quads, rest = divmod(current.shape[1] * current.dtype.itemsize, QUAD_BYTES)
+    if rest:  # Rows do not start on 16 bytes.
+        kernel, threads = _column_kernel(out.dtype), current.shape[1]
+    else:
+        kernel, threads = _quad_kernel(current.dtype), blocks_for(quads, QUADS_ACROSS) * WARP_SIZE
+    grid = blocks_for(threads, TUNED_THREADS), out.shape[1]
+    kernel[grid, TUNED_THREADS](current, first, second, out)

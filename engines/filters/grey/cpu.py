@@ -69,11 +69,9 @@ def _weighted(red: Any, green: Any, blue: Any) -> Any:
 @step
 def _greys(samples: Vector, bits: int) -> Vector:
     # Widening the samples would take a shuffle each. Seen in pairs they are wide already.
-    red, green, blue = (
-        paired(every(samples, 0, 3)),
-        paired(every(samples, 1, 3)),
-        paired(every(samples, 2, 3)),
-    )
+    red = paired(every(samples, 0, 3))
+    green = paired(every(samples, 1, 3))
+    blue = paired(every(samples, 2, 3))
     mask = (1 << bits) - 1
     low = _weighted(red & mask, green & mask, blue & mask)
     return low + (_weighted(red >> bits, green >> bits, blue >> bits) << bits)

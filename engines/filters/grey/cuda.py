@@ -136,11 +136,9 @@ def _tuned_kernel(dtype: np.dtype[Any]) -> Kernel:
                 store_quad(staged, place, load_quad(samples, source))
         cuda.syncthreads()
         if (quad + 1) * per_quad <= len(greys):
-            a, b, c = (
-                load_quad(staged, 3 * thread),
-                load_quad(staged, 3 * thread + 1),
-                load_quad(staged, 3 * thread + 2),
-            )
+            a = load_quad(staged, 3 * thread)
+            b = load_quad(staged, 3 * thread + 1)
+            c = load_quad(staged, 3 * thread + 2)
             words = (
                 word(a[0], a[1], a[2]),
                 word(a[3], b[0], b[1]),

@@ -46,9 +46,8 @@ def find_masks(
         # The last word is never full, so every run ends within the masks.
         rest = uint64(0)
         for col in range(cols // WORD * WORD, cols):
-            rest |= uint64((low <= image[row, col]) & (image[row, col] <= high)) << uint64(
-                col % WORD
-            )
+            is_foreground = (low <= image[row, col]) & (image[row, col] <= high)
+            rest |= uint64(is_foreground) << uint64(col % WORD)
         masks[row, cols // WORD] = rest
         runs, previous = 0, uint64(0)
         for word in masks[row]:

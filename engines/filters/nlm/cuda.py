@@ -10,7 +10,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy import float32, float64, int32, uint32
+from numpy import float32, float64, uint32, uintp
 
 from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cuda.adapter import Kernel, cuda
@@ -21,6 +21,10 @@ from kernelscope.engines.knobs import BLOCK
 
 STRIP = 4
 """Rows that one thread of `tuned` computes. More share more work, but leave too few threads."""
+GROUP = 3
+"""Neighbouring offsets that it takes at once, whose patches share most of their loads."""
+UNROLLED_PATCHES = 3, 5, 7
+"""These get kernels of their own, with half the instructions. The others share one."""
 TUNED_BLOCK = (BLOCK.starting_at((32, 8)),)
 PLAIN_BLOCK = (32, 8)
 """For the kernels that only prepare the planes."""
@@ -47,10 +51,13 @@ def with_channels(array: Array) -> Array:
 
 
 def mirrored_planes(image: Array, margin: int, tile: tuple[int, int] = (1, 1)) -> Array:
-    """The image in its own units, grown to whole (x, y) tiles and then by `margin` all round."""
+    """The image in its own units, grown to whole (x, y) tiles and then by `margin` all round.
+
+    Spare columns on the right let the last group of offsets run past the window.
+    """
     image = with_channels(image)
     across, down = covering(image.shape, tile)
-    shape = down * tile[1] + 2 * margin, across * tile[0] + 2 * margin
+    shape = down * tile[1] + 2 * margin, across * tile[0] + 2 * margin + GROUP - 1
     planes: Array = cuda.device_array((image.shape[2], *shape), np.float32)
     _spread[covering(shape, PLAIN_BLOCK), PLAIN_BLOCK](image, margin, planes)
     return planes
@@ -159,25 +166,48 @@ def dead_store(
 
 
 @functools.cache
-def _tuned_kernel(channels: int, staged: bool) -> Kernel:
+def _tuned_kernel(channels: int, staged: bool, known_patch: int) -> Kernel:
+    """`known_patch` is 0 for the kernel that takes any."""
+
+    @cuda.jit(device=True, fastmath=True)
+    def add_row(flat: Array, own: int, other: int, patch: int, squares: Array) -> None:
+        """One row of a patch against the same row at each offset of the group."""
+        # Unsigned indices spare a test for a negative one.
+        others = cuda.local.array(GROUP, float32)
+        for j in range(1, GROUP):
+            others[j] = flat[uintp(other + j - 1)]
+        x = 0
+        while x < patch:  # A `range` of unknown length costs several instructions a turn.
+            for j in range(1, GROUP):
+                others[j - 1] = others[j]
+            others[GROUP - 1] = flat[uintp(other + x + GROUP - 1)]
+            sample = flat[uintp(own + x)]
+            for j in range(GROUP):
+                gap = sample - others[j]
+                squares[j] += gap * gap
+            x += 1
+
     @cuda.jit(device=True, fastmath=True)
     def strip_distances(
         flat: Array, own: int, other: int, pitch: int, plane: int, patch: int, distances: Array
     ) -> None:
         """Each row of squares is summed once, and added to every patch of the strip that has it."""
+        squares = cuda.local.array(GROUP, float32)
         for k in range(STRIP):
-            distances[k] = 0
-        for y in range(int32(patch + STRIP - 1)):
-            squares = float32(0)
+            for j in range(GROUP):
+                distances[k, j] = 0
+        y = 0
+        while y < patch + STRIP - 1:
+            for j in range(GROUP):
+                squares[j] = 0
             for channel in range(channels):
                 line = channel * plane + y * pitch
-                for x in range(int32(patch)):
-                    # Unsigned 32-bit indices spare a 64-bit sum and a test for a negative one.
-                    gap = flat[uint32(own + line + x)] - flat[uint32(other + line + x)]
-                    squares += gap * gap
+                add_row(flat, own + line, other + line, patch, squares)
             for k in range(STRIP):
                 if uint32(y - k) < uint32(patch):
-                    distances[k] += squares
+                    for j in range(GROUP):
+                        distances[k, j] += squares[j]
+            y += 1
 
     @cuda.jit(device=True, fastmath=True)
     def average_strip(
@@ -198,7 +228,8 @@ def _tuned_kernel(channels: int, staged: bool) -> Kernel:
         row *= STRIP
         if row >= out.shape[0] or col >= out.shape[1]:
             return
-        distances = cuda.local.array(STRIP, float32)
+        patch = known_patch or 2 * half + 1
+        distances = cuda.local.array((STRIP, GROUP), float32)
         weights = cuda.local.array(STRIP, float32)
         totals = cuda.local.array((STRIP, channels), float32)
         for k in range(STRIP):
@@ -206,15 +237,17 @@ def _tuned_kernel(channels: int, staged: bool) -> Kernel:
             for channel in range(channels):
                 totals[k, channel] = 0
         for down in range(-radius, radius + 1):
-            for across in range(-radius, radius + 1):
+            for across in range(-radius, radius + 1, GROUP):
                 other = corner + down * pitch + across
-                strip_distances(flat, corner, other, pitch, plane, 2 * half + 1, distances)
+                strip_distances(flat, corner, other, pitch, plane, patch, distances)
                 for k in range(STRIP):
-                    weight = math.exp(falloff * distances[k])
-                    weights[k] += weight
                     y, x = uint32(margin + row + down + k), uint32(margin + col + across)
-                    for channel in range(channels):
-                        totals[k, channel] += weight * values[channel, y, x]
+                    for j in range(GROUP):
+                        weight = math.exp(falloff * distances[k, j])
+                        weight = weight if across + j <= radius else float32(0)
+                        weights[k] += weight
+                        for channel in range(channels):
+                            totals[k, channel] += weight * values[channel, y, uintp(x + j)]
         for k in range(STRIP):
             if row + k < out.shape[0]:
                 for channel in range(channels):
@@ -234,7 +267,7 @@ def _tuned_kernel(channels: int, staged: bool) -> Kernel:
         out: Array,
     ) -> None:
         tile, reach = cuda.shared.array(0, float32), radius + half
-        rows, pitch = STRIP * cuda.blockDim.y + 2 * reach, cuda.blockDim.x + 2 * reach
+        rows, pitch = STRIP * cuda.blockDim.y + 2 * reach, cuda.blockDim.x + 2 * reach + GROUP - 1
         top = STRIP * cuda.blockIdx.y * cuda.blockDim.y + margin - reach
         left = cuda.blockIdx.x * cuda.blockDim.x + margin - reach
         for channel in range(channels):
@@ -285,9 +318,11 @@ def average_tiles(
 ) -> None:
     """The planes hold whole tiles. A tile too large for shared memory is read where it lies."""
     out, tile = with_channels(out), tile_of(block)
-    shared = 4 * len(guide) * math.prod(side + window + patch - 2 for side in tile)
+    cols, rows = (side + window + patch - 2 for side in tile)
+    shared = 4 * len(guide) * rows * (cols + GROUP - 1)
     staged = shared <= MAX_SHARED_BYTES
-    _tuned_kernel(len(guide), staged)[covering(out.shape, tile), block, 0, shared if staged else 0](
+    kernel = _tuned_kernel(len(guide), staged, patch if patch in UNROLLED_PATCHES else 0)
+    kernel[covering(out.shape, tile), block, 0, shared if staged else 0](
         guide if staged else guide.ravel(),
         values,
         margin,
@@ -302,7 +337,7 @@ def average_tiles(
 def tuned(
     image: Array, out: Array, window: int, patch: int, sigma: float, block: tuple[int, int]
 ) -> None:
-    """A tile in shared memory, and four rows a thread, whose patches share most of their sums."""
+    """A tile in shared memory, and four rows and three offsets at once, which share their work."""
     margin = window // 2 + patch // 2
     planes = mirrored_planes(image, margin, tile_of(block))
     average_tiles(planes, planes, margin, out, window, patch, sigma, block)

@@ -201,11 +201,9 @@ def tuned(
     """Each axis is a forward and a backward recursion, in vectors, so the reach costs nothing."""
     volume, out = _volumes(image, out)
     depth, rows, cols = out.shape
-    decay, source, target = (
-        float32(math.exp(-1 / horizontal)),
-        volume.reshape(-1, cols),
-        out.reshape(-1, cols),
-    )
+    decay = float32(math.exp(-1 / horizontal))
+    source = volume.reshape(-1, cols)
+    target = out.reshape(-1, cols)
     if depth * rows < TILE:  # Too few lines to fill the lanes, which would only take memory.
         out[...] = volume
         for axis in 2, 1:

@@ -2,7 +2,7 @@
 
 import math
 
-from numpy import float32
+from numpy import float32, uint32
 
 from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cuda.adapter import cuda
@@ -13,6 +13,8 @@ from kernelscope.engines.image import Array
 from kernelscope.engines.knobs import LINE_BLOCK
 
 SCAN_BLOCK = 256
+BATCH = 8
+"""Loads that a thread has in flight. The compiler will not move one ahead of an earlier store."""
 
 
 @cuda.jit(max_registers=REGISTERS_FOR_ANY_BLOCK)
@@ -113,17 +115,27 @@ def _along_x(lines: Array, rate: float32, decay: float32, normalise: bool, out: 
 def _along_axis(out: Array, rate: float32, decay: float32, keep: float32, normalise: bool) -> None:
     """`out` is [before, the axis, after]. Neighbouring threads take neighbouring lines."""
     before, length, after = out.shape
-    outer, inner = divmod(cuda.grid(1), after)
+    thread, stride = uint32(cuda.grid(1)), uint32(after)
+    outer, inner = uint32(thread // stride), uint32(thread % stride)
     if outer >= before:
         return
-    running = float32(0)
-    for place in range(length):
-        running = out[outer, place, inner] + decay * running
-        out[outer, place, inner] = running
+    held, running = cuda.local.array(BATCH, float32), float32(0)
+    for first in range(0, length, BATCH):
+        for at in range(BATCH):
+            held[at] = out[outer, uint32(min(first + at, length - 1)), inner]
+        for at in range(BATCH):
+            if first + at < length:
+                running = held[at] + decay * running
+                out[outer, uint32(first + at), inner] = running
     running *= decay
-    for place in range(length - 1, -1, -1):
-        running = keep * out[outer, place, inner] + decay * running
-        out[outer, place, inner] = running * _scale(place, length, rate, normalise)
+    for last in range(length - 1, -1, -BATCH):
+        for at in range(BATCH):
+            held[at] = out[outer, uint32(max(last - at, 0)), inner]
+        for at in range(BATCH):
+            if at <= last:
+                running = keep * held[at] + decay * running
+                scale = _scale(last - at, length, rate, normalise)
+                out[outer, uint32(last - at), inner] = running * scale
 
 
 @variant("smooth", engine="cuda", knobs=[LINE_BLOCK])

@@ -67,10 +67,8 @@ def test_a_dead_store_deletes_the_work_and_float64_shows():
         code_of("nlm", "cuda", name).gpu[0] for name in ("direct", "dead-store", "float64")
     )
     assert direct.name == dead.name == "direct"
-    assert (dead.cubin.global_loads, dead.cubin.instructions < direct.cubin.instructions / 3) == (
-        0,
-        True,
-    )
+    assert dead.cubin.global_loads == 0
+    assert dead.cubin.instructions < direct.cubin.instructions / 3
     assert direct.cubin.float64_instructions == 0 < double.cubin.float64_instructions
 
 

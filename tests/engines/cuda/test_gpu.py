@@ -134,10 +134,13 @@ def test_a_driver_that_is_too_old_is_named(monkeypatch):
 
 
 def test_the_gpus_ceilings_are_measured_through_events(driver_calls, monkeypatch):
-    for name, small in {"COPY_BYTES": 4096, "LINKS": 8, "BLOCKS_PER_SM": 1, "LAUNCHES": 2}.items():
-        monkeypatch.setattr(ceilings, name, small)
+    small = {"COPY_BYTES": 4096, "LINKS": 8, "BLOCKS_PER_SM": 1, "LAUNCHES": 2, "ROUNDS": 2}
+    for name, value in small.items():
+        monkeypatch.setattr(ceilings, name, value)
     assert min(ceilings.measure_gpu(1)) > 0
-    assert driver_calls.count("multiply_and_add") == 3 + 2 * (1 + ceilings.ROUNDS)
+    assert driver_calls.count("multiply_and_add") == 3 + 2 * (
+        1 + ceilings.ROUNDS * (1 + ceilings.LOOPS)
+    )
 
 
 @pytest.mark.skipif(not adapter.INSTALLED, reason="numba-cuda has no wheels for this system")

@@ -19,7 +19,7 @@ def test_the_reference_is_the_definition_on_the_padded_input():
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize(
     "shape",
-    [(1, 2), (1, 4), (2, 2), (1, 512), (1, 2**15), (8192, 2), (2, 8192), (64, 128), (128, 8)],
+    [*((1, 2**bits) for bits in (1, 2, 9, 15)), (2, 2), (8192, 2), (2, 8192), (64, 128), (2048, 8)],
 )
 def test_tuned_on_signals_without_a_mean_to_hide_behind(engine, shape):
     image = np.random.default_rng(0).standard_normal(shape, np.float32)

@@ -20,7 +20,7 @@ def test_the_reference_agrees_with_opencv():
 
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("dtype", SAMPLE_TYPES)
-@pytest.mark.parametrize("cols", [16, 32, 36, 64, 97])
+@pytest.mark.parametrize("cols", [16, 32, 36, 64, 97, 1072])
 def test_tuned_at_every_kind_of_width(engine, dtype, cols):
     frames = [picture((35, cols), dtype, seed) for seed in range(3)]
     verdict = verdict_on(ks.apply("frame-sums", *frames, engine=engine), "frame-sums", *frames)
@@ -33,10 +33,8 @@ def test_tuned_at_every_kind_of_width(engine, dtype, cols):
 def test_black_against_white_does_not_overflow(dtype, total):
     white = np.full((1080, 1920), np.iinfo(dtype).max, dtype)
     result = ks.run("frame-sums", white, np.zeros_like(white), white)
-    assert (result.status, result.values) == (
-        "ok",
-        {"intra": 0, "inter1": total, "inter2": 0, "dc": total},
-    )
+    assert result.status == "ok"
+    assert result.values == {"intra": 0, "inter1": total, "inter2": 0, "dc": total}
 
 
 def test_a_chequerboard_does_not_overflow_a_lane():

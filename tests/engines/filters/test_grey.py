@@ -41,10 +41,8 @@ def test_the_verdict_counts_the_pixels_that_floats_truncate_differently():
     result = ks.run("grey", image, variant="float-planar")
     differing = np.count_nonzero(result.output != expected("grey", image))
     assert differing > 0
-    assert (result.status, result.message) == (
-        "ok",
-        f"within 1 level on {differing} of 4,096 pixels",
-    )
+    assert result.status == "ok"
+    assert result.message == f"within 1 level on {differing} of 4,096 pixels"
 
 
 def test_nan_stays_in_its_own_pixel():

@@ -40,6 +40,15 @@ def test_tuned_numbers_components_in_raster_order(engine, rows, cols, chunk, **p
     assert np.array_equal(out, expected("label", image, **parameters))
 
 
+@pytest.mark.parametrize("block", ["16x16", "1", "3x5", "32x1", "1x32"])
+@pytest.mark.parametrize("connectivity", [4, 8])
+def test_cuda_tuned_joins_runs_across_masks_and_blocks(block, connectivity):
+    sparse_to_solid = patterns.noise(70, 530) + np.linspace(-90, 130, 530, dtype=np.float32)
+    values = {"threshold": 127, "connectivity": connectivity}
+    out = ks.apply("label", sparse_to_solid, engine="cuda", block=block, **values)
+    assert np.array_equal(out, expected("label", sparse_to_solid, **values))
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_dot_at_every_even_row_and_column(engine):
     assert ks.apply("label", ks.load(DATA / "awkward/dots.png"), engine=engine).max() == 65_536
