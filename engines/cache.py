@@ -4,7 +4,10 @@ import functools
 import hashlib
 import json
 import os
+import re
+import shutil
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +16,9 @@ from typing import Any
 import platformdirs
 
 FOLDER_VARIABLE = "KERNELSCOPE_CACHE"
+UNUSED_SECONDS = 30 * 24 * 3600
 _DIGEST_BYTES = 32
+_OUR_FOLDER = re.compile(r"kernels-[0-9a-f]{16}")
 
 
 def _sources_digest() -> str:
@@ -22,6 +27,15 @@ def _sources_digest() -> str:
     for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
+
+
+def _prune(root: Path) -> None:
+    """Remove what other versions left. One that still runs loses nothing but compiled code."""
+    for folder in root.glob("kernels-*"):
+        with suppress(OSError):  # Another copy may be pruning too.
+            unused = time.time() - folder.stat().st_mtime
+            if _OUR_FOLDER.fullmatch(folder.name) and unused > UNUSED_SECONDS:
+                shutil.rmtree(folder)
 
 
 @functools.cache
@@ -34,6 +48,9 @@ def cache_folder() -> Path | None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError:
         return None
+    with suppress(OSError):
+        os.utime(folder)  # Reading from it leaves no other sign that it is in use.
+        _prune(folder.parent)
     return folder
 
 

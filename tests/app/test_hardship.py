@@ -1,6 +1,9 @@
 """Damaged caches, folders that cannot be written, two copies at once, and too little memory."""
 
+import os
+import shutil
 import struct
+import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +13,7 @@ import pytest
 import kernelscope as ks
 from kernelscope.files.writing import write_image
 from kernelscope.measure import memory
-from support import picture, python
+from support import ROOT, picture, python
 
 COPIES = """
 import numpy as np, kernelscope as ks
@@ -41,15 +44,47 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     assert copies(tmp_path / "a file" / "cache") == (0, "")
 
 
+def test_only_our_own_cache_folders_are_pruned_and_only_when_long_unused(tmp_path):
+    def cache_folder():
+        script = "from kernelscope.engines.cache import cache_folder; print(cache_folder().name)"
+        return python("-c", script, KERNELSCOPE_CACHE=str(tmp_path)).stdout.strip()
+
+    ours, stale, recent = cache_folder(), "kernels-" + "a" * 16, "kernels-" + "b" * 16
+    for name, days in {ours: 99, stale: 31, recent: 29, "kernels-of-mine": 99}.items():
+        (tmp_path / name).mkdir(exist_ok=True)
+        (tmp_path / name / "entry").touch()
+        os.utime(tmp_path / name, (time.time() - days * 24 * 3600,) * 2)
+    with ThreadPoolExecutor() as pool:
+        copies = [pool.submit(cache_folder) for _ in range(2)]
+    assert [each.result() for each in copies] == [ours, ours]
+    kept = {each.parent.name for each in tmp_path.glob("*/entry")}
+    assert kept == {ours, recent, "kernels-of-mine"}
+
+
+def test_a_read_only_install_works_and_stays_as_it_is(tmp_path):
+    package = tmp_path / "site" / "kernelscope"
+    for folder, target in ("app", "."), ("engines", "engines"), ("assets", "assets"):
+        shutil.copytree(ROOT / folder, package / target, ignore=shutil.ignore_patterns("__py*"))
+    contents = set(package.rglob("*"))
+    variables = {"PYTHONPATH": str(package.parent), "KERNELSCOPE_CACHE": str(tmp_path / "cache")}
+    try:
+        for path in package, *contents:
+            path.chmod(0o555)
+        ran = python("-Bc", COPIES + "print(ks.__file__)", **variables)
+    finally:
+        for path in package, *contents:
+            path.chmod(0o755)
+    assert (ran.stdout, ran.stderr) == (f"{package / '__init__.py'}\n", "")
+    assert set(package.rglob("*")) == contents  # The modes do not stop root.
+
+
 def test_a_run_that_cannot_fit_is_refused_before_it_starts(command, tmp_path, monkeypatch):
     np.save(tmp_path / "wide.npy", np.zeros((4000, 8000), np.uint8))
     monkeypatch.setattr(memory, "available_bytes", lambda: 2**27)
     status, _, error = command("run label wide.npy")
-    assert (status, "label on wide.npy needs about" in error, "0.1 GB is" in error) == (
-        2,
-        True,
-        True,
-    )
+    assert status == 2
+    assert "label on wide.npy needs about" in error
+    assert "0.1 GB is free" in error
 
 
 def test_a_huge_picture_is_refused_from_its_header(command, tmp_path):
