@@ -38,6 +38,11 @@ class DamagedProcess(KernelError):
         self.cause = cause
 
 
+def file_error(action: str, path: object, error: OSError) -> InputError:
+    """Such as "cannot read a.png: permission denied"."""
+    return InputError(f"cannot {action} {path}: {(error.strerror or str(error)).lower()}")
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one that is."""
     choices = list(known)

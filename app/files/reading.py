@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from kernelscope.engines.errors import InputError
+from kernelscope.engines.errors import InputError, file_error
 from kernelscope.engines.image import Array, Image
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def read_image(path: str | os.PathLike[str], max_pixels: int = MAX_PIXELS) -> Im
         with Path(path).open("rb") as file:
             return decode_image(file, Path(path).name, max_pixels)
     except OSError as error:
-        raise InputError(f"cannot read {path}: {(error.strerror or str(error)).lower()}") from None
+        raise file_error("read", path, error) from None
 
 
 def decode_image(file: BinaryIO, name: str, max_pixels: int = MAX_PIXELS) -> Image:

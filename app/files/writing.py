@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from kernelscope.engines.errors import InputError
+from kernelscope.engines.errors import InputError, file_error
 from kernelscope.engines.image import Array
 
 _PILLOW: dict[str, dict[str, Any]] = {
@@ -79,7 +79,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         partial.replace(target)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {(error.strerror or str(error)).lower()}") from None
+        raise file_error("write", path, error) from None
     finally:
         partial.unlink(missing_ok=True)
 

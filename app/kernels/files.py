@@ -12,7 +12,7 @@ from kernelscope.compute.questions import Question
 from kernelscope.compute.steps import Rank
 from kernelscope.engines import catalogue
 from kernelscope.engines.catalogue import Additions
-from kernelscope.engines.errors import InputError
+from kernelscope.engines.errors import InputError, file_error
 from kernelscope.engines.own.filters import filter_of
 from kernelscope.engines.variant import KernelFile, Variant
 from kernelscope.files.samples import ASSETS
@@ -38,7 +38,7 @@ def read_kernels(path: Path) -> KernelFile:
         is_python = path.suffix.lower() == ".py"
         text = decode_source(content) if is_python else content.decode("utf-8-sig", "replace")
     except OSError as error:
-        raise InputError(f"cannot read {path}: {(error.strerror or str(error)).lower()}") from None
+        raise file_error("read", path, error) from None
     except (SyntaxError, UnicodeError):
         raise InputError(f"{path.name} is not UTF-8 text") from None
     return KernelFile(str(path.absolute()), text.replace("\r\n", "\n"))
@@ -96,7 +96,7 @@ def create(path: Path, text: str) -> None:
             f"{path.name} exists, and is never replaced: choose another name"
         ) from None
     except OSError as error:
-        raise InputError(f"cannot write {path}: {(error.strerror or str(error)).lower()}") from None
+        raise file_error("write", path, error) from None
 
 
 def editor_command(path: Path) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import MISSING, asdict, dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from kernelscope.engines.errors import InputError
+from kernelscope.engines.errors import InputError, file_error
 from kernelscope.results import FORMAT, Result
 
 Plain = int | float | str
@@ -126,7 +126,7 @@ def read_record(path: Path) -> Record:
             raise InputError(f"{path.name} is too large to be a results file")
         stored = json.loads(path.read_bytes())
     except OSError as error:
-        raise InputError(f"cannot read {path}: {(error.strerror or str(error)).lower()}") from None
+        raise file_error("read", path, error) from None
     except InputError:
         raise
     except (ValueError, RecursionError) as error:
