@@ -34,11 +34,9 @@ class CpuCeilings(NamedTuple):
 
     def at(self, rate: Rate, threads: int) -> float:
         """Each thread adds as much as the first, until the cores together can do no more."""
-        return (
-            min(rate.one_thread * min(threads, self.cores), rate.all_cores)
-            if threads > 1
-            else rate[0]
-        )
+        if threads == 1:
+            return rate.one_thread
+        return min(rate.one_thread * min(threads, self.cores), rate.all_cores)
 
     def level_for(self, size: float, threads: int) -> Level:
         """The first that holds so many bytes."""

@@ -112,10 +112,8 @@ class Filter:
 
     def settled(self, inputs: Sequence[Array], parameters: Mapping[str, Value]) -> dict[str, Value]:
         """The parameters, with a value chosen for each "auto"."""
-        return {
-            **parameters,
-            **(self.choose_auto(*inputs, **parameters) if self.choose_auto else {}),
-        }
+        chosen = self.choose_auto(*inputs, **parameters) if self.choose_auto else {}
+        return {**parameters, **chosen}
 
     def accept(self, images: Sequence[Image]) -> Sequence[Image]:
         """The images as this filter's variants receive them, or InputError."""

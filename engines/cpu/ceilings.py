@@ -47,10 +47,11 @@ def cache_sizes() -> dict[str, int]:
             )
             if kind != "Instruction":
                 sizes[f"L{level}"] = 1024 * int(size.removesuffix("K"))
-    for name, key in (("L1", "l1d"), ("L2", "l2"), ("L3", "l3")) if not sizes else ():
-        with suppress(OSError, ValueError):  # macOS
-            asked = subprocess.run(["sysctl", "-n", f"hw.{key}cachesize"], capture_output=True)
-            sizes[name] = int(asked.stdout)
+    if not sizes:  # macOS
+        for name, key in ("L1", "l1d"), ("L2", "l2"), ("L3", "l3"):
+            with suppress(OSError, ValueError):
+                asked = subprocess.run(["sysctl", "-n", f"hw.{key}cachesize"], capture_output=True)
+                sizes[name] = int(asked.stdout)
     return {name: size for name, size in sizes.items() if size} or USUAL_CACHES
 
 

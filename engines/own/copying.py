@@ -51,9 +51,8 @@ def copy_of(variant: Variant, name: str) -> str:
         f'name="{name}"',
         *map(ast.unparse, given),
     ]
-    top = f"@variant({', '.join(arguments)})\n" + "\n".join(
-        lines[decorator.end_lineno : own.end_lineno]
-    )
+    rest = lines[decorator.end_lineno : own.end_lineno]
+    top = "\n".join([f"@variant({', '.join(arguments)})", *rest])
     body = [each for each in body if each is own or not _text(each, lines).startswith("@variant(")]
     texts: dict[ast.stmt, str] = {own: top}
     wanted = set(re.findall(r"\w+", top))

@@ -163,11 +163,8 @@ def add_kernel(file: KernelFile) -> None:
         raise InputError(
             f"{file.name}: {name} must take {arrays} pointers: the input, then the output"
         )
-    block = (
-        tuple(re.split(r"\s*×\s*|\s+x\s+|(?<=\d)x", fixed[0]))
-        if (fixed := _header(file.text, "block"))
-        else ()
-    )
+    fixed = _header(file.text, "block")
+    block = tuple(re.split(r"\s*×\s*|\s+x\s+|(?<=\d)x", fixed[0])) if fixed else ()
     if len(block) > 2 or not all(each.isdigit() or each in knobs for each in block):
         raise InputError(f"{file.name}: a block is numbers or swept names, such as 'TILE x 8'")
     own = (*[BLOCK] * (not block), MAX_REGISTERS, *knobs.values())

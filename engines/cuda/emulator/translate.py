@@ -281,11 +281,9 @@ class Rewriter(ast.NodeTransformer):
         return self._global(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
-        return (
-            self.generic_visit(node)
-            if self._source.resolve(node) is UNKNOWN
-            else self._global(node)
-        )
+        if self._source.resolve(node) is UNKNOWN:
+            return self.generic_visit(node)
+        return self._global(node)
 
     def _global(self, node: ast.expr) -> Any:
         value = self._source.resolve(node)
@@ -326,16 +324,14 @@ class Rewriter(ast.NodeTransformer):
         if id(callee) in _WIDE:
             node.args[1] = self._quad_index(node, subject, callee is wide.store_quad)
             return self._call(node, _WIDE[id(callee)], *self._at_site(node, subject), *node.args)
-        function = device_function(callee)
-        if function is not None:
-            self._program.depends_on(repr(callee.targetoptions))
-        if function is None:
+        if (function := device_function(callee)) is None:
             node.func = self.visit(node.func)
-        elif waits:
+            return node
+        self._program.depends_on(repr(callee.targetoptions))
+        if waits:
             return self._inline(node, function)
-        else:
-            node.func = expression(node, self._program.name_of_function(function))
-            node.args[:0] = expression(node, self._hidden_arguments(node)).elts
+        node.func = expression(node, self._program.name_of_function(function))
+        node.args[:0] = expression(node, self._hidden_arguments(node)).elts
         return node
 
     def _built_in(self, node: ast.Call, path: str, subject: str) -> Any:
