@@ -123,13 +123,15 @@ def resolve_values(
 ) -> tuple[dict[str, Value], dict[str, Value]]:
     """The parameters and the knobs, checked and with their defaults filled in.
 
-    Another variant's knob or option is checked and then left out, so one set of values serves all.
+    Another variant's knob or option is left out, so one set of values serves all.
     """
     given = {name.replace("-", "_"): value for name, value in given.items()}
     definition = catalogue.find_filter(variant.filter)
     parameters, knobs = _parse(definition.parameters, given), _parse(variant.knobs, given)
     for name in given.keys() - parameters.keys() - knobs.keys():
-        others = *ALL_KNOBS, *definition.options
-        if name not in _parse([knob for knob in others if knob.keyword == name], given):
+        ours = [each for each in (*ALL_KNOBS, *definition.options) if each.keyword == name]
+        # Two of the user's variants may allow different values, so each checks only its own.
+        users = (each.keyword for each in catalogue.users_knobs(variant.filter))
+        if not _parse(ours, given) and name not in users:
             raise unknown_name(f"{variant.filter} setting", name, parameters | knobs)
     return parameters, knobs

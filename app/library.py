@@ -63,13 +63,15 @@ def apply(
     filter_name: str,
     /,
     *inputs: ArrayLike,
-    engine: str = "multicore",
-    variant: str = "tuned",
+    engine: str | None = None,
+    variant: str | None = None,
     out: Array | None = None,
     **values: object,
 ) -> Array:
     """A filter's output, neither checked nor timed. `values` are its parameters and knobs.
 
+    The default engine is the first of multicore, serial and cuda that has the variant. The default
+    variant is `tuned`, or for a filter of your own that lacks one, the last that you added.
     Raises InputError for a bad name, value or array, and KernelError if the kernel cannot run.
     """
     chosen = catalogue.find_variant(filter_name, engine, variant)
@@ -112,13 +114,14 @@ def run(
     filter_name: str,
     /,
     *inputs: ArrayLike,
-    engine: str = "multicore",
-    variant: str = "tuned",
+    engine: str | None = None,
+    variant: str | None = None,
     full: bool = False,
     **values: object,
 ) -> Result:
     """Run one case, check it against the reference, time it, and say why it runs as it does.
 
+    `engine`, `variant` and `values` are as for `apply`.
     A case that would take long runs on a crop, which the result states, unless `full` is set.
     A kernel's error is a `failed` result. Raises InputError for a bad name, value or array.
     """
@@ -127,7 +130,7 @@ def run(
     chosen = catalogue.find_variant(filter_name, engine, variant)
     definition = catalogue.find_filter(filter_name)
     case = Case.of(chosen, Inputs.of(definition, _accepted(filter_name, inputs)), values, full)
-    references, gpu = References(), find_gpu() if engine == "cuda" else ""
+    references, gpu = References(), find_gpu() if chosen.engine == "cuda" else ""
     card = find_card(USUAL_CARD) if isinstance(gpu, str) else gpu.card
     try:
         (report,) = (job.report for job in _finished([Job(case, references)]))
@@ -137,9 +140,8 @@ def run(
     finally:
         tasks.forget()
     replies = {each.question: each.reply for each in inquiries}
-    result = explained(
-        evidence_on(report, card, replies.get, {j.case: j.report for j in others}.get)
-    )
+    reports = {job.case: job.report for job in others}
+    result = explained(evidence_on(report, card, replies.get, reports.get))
     # A copy, so that a list of results does not hold a file descriptor each.
     return result if result.output is None else replace(result, output=result.output.copy())
 

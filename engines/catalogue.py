@@ -10,7 +10,6 @@ import pkgutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from operator import attrgetter
 from typing import Any, TypeVar
 
 from kernelscope.engines import filters as filter_folders
@@ -18,9 +17,11 @@ from kernelscope.engines.errors import InputError, unknown_name
 from kernelscope.engines.filter import Filter
 from kernelscope.engines.knobs import BLOCK, CPU_ENGINES, ENGINE_KNOBS, ENGINES, GRID
 from kernelscope.engines.settings import Setting
+from kernelscope.engines.sources import python_function
 from kernelscope.engines.variant import Implementation, Origin, Variant
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_PREFERRED_ENGINES = "multicore", "serial", "cuda"
 
 
 @dataclass
@@ -83,17 +84,31 @@ def all_variants() -> list[Variant]:
     return [each for name in filters() for engine in ENGINES for each in ladder(name, engine)]
 
 
-def users_knobs() -> list[Setting]:
-    variants = (each for known in _ladders.values() for each, _ in known.values())
+def users_knobs(filter_name: str) -> list[Setting]:
+    """It loads no kernels."""
+    known = (_ladders.get((filter_name, engine), {}) for engine in ENGINES)
+    variants = (each for on_engine in known for each, _ in on_engine.values())
     return [knob for each in variants if not each.built_in for knob in each.knobs]
 
 
-def find_variant(filter_name: str, engine: str, name: str) -> Variant:
-    _load_kernels(filter_name, engine)
-    known = _ladders.get((filter_name, engine), {})
-    if name not in known:
-        raise unknown_name(f"{engine} variant of {filter_name}", name, known)
-    return known[name][0]
+def find_variant(filter_name: str, engine: str | None, name: str | None) -> Variant:
+    """Without an engine, on the first of multicore, serial and cuda that has the variant.
+
+    Without a name it is `tuned`, or for a filter that lacks one, the last that was added.
+    """
+    others: list[str] = []
+    for each in _PREFERRED_ENGINES if engine is None else [engine]:
+        _load_kernels(filter_name, each)
+        known = _ladders.get((filter_name, each), {})
+        if name is None and known:
+            return known["tuned" if "tuned" in known else next(reversed(known))][0]
+        if name is not None and name in known:
+            return known[name][0]
+        others += known
+    kind = f"{engine} variant" if engine else "variant"
+    if name is None:
+        raise InputError(f"{filter_name} has no {kind}")
+    raise unknown_name(f"{kind} of {filter_name}", name, dict.fromkeys(others))
 
 
 def filter_for(of: Variant) -> Filter:
@@ -163,7 +178,7 @@ def variant(
     engines = [check_engine(each) for each in ([engine] if isinstance(engine, str) else engine)]
 
     def register(function: Function) -> Function:
-        source = getattr(function, "py_func", function)
+        source = python_function(function)
         built_in = getattr(source, "__module__", "").startswith(f"{filter_folders.__name__}.")
         label = name or getattr(source, "__name__", type(source).__name__)
         idea = (inspect.getdoc(source) or "Your own.").partition("\n")[0]
@@ -180,7 +195,7 @@ def _read_signature(
     function: Callable[..., Any], label: str, of: Filter, engine: str, declared: Sequence[Setting]
 ) -> tuple[tuple[Setting, ...], tuple[str, ...]]:
     """A variant's knobs, and the keywords that it takes after its inputs and `out`."""
-    source = getattr(function, "py_func", function)
+    source = python_function(function)
     arguments = list(inspect.signature(source).parameters.values())
     arrays = max(of.input_counts) + 1
     if len(arguments) < arrays:
@@ -188,17 +203,15 @@ def _read_signature(
             f"{label} must take the input{'s' * (arrays > 2)} of {of.name}, then `out`"
         )
     named = arguments[arrays:]
-    strides = engine == "cuda" and any(argument.name == GRID.keyword for argument in named)
-    offered = (*ENGINE_KNOBS[engine], *([GRID] if strides else []), *declared)
+    names = {argument.name for argument in named}
+    offered = list(ENGINE_KNOBS[engine])
+    if engine == "cuda" and GRID.keyword in names:
+        offered.append(GRID)
     # A host function that does not ask for the block has chosen its own.
-    if (
-        engine == "cuda"
-        and source is function
-        and BLOCK.name not in map(attrgetter("name"), declared)
-        and all(argument.name != BLOCK.keyword for argument in named)
-    ):
-        offered = tuple(knob for knob in offered if knob.name != BLOCK.name)
-    knobs = tuple({knob.name: knob for knob in offered}.values())
+    is_host = engine == "cuda" and source is function
+    if is_host and BLOCK.keyword not in names and all(k.name != BLOCK.name for k in declared):
+        offered.remove(BLOCK)
+    knobs = tuple({knob.name: knob for knob in (*offered, *declared)}.values())
     known = [setting.keyword for setting in (*of.parameters, *knobs)] + ["figures"]
     if engine in CPU_ENGINES:
         known += ["team", "threads"]

@@ -17,7 +17,6 @@ from kernelscope.engines.cuda.cards import USUAL_CARD, Card, find_card, named_ca
 from kernelscope.engines.errors import InputError
 from kernelscope.engines.filter import Filter
 from kernelscope.engines.image import Image
-from kernelscope.engines.variant import Variant
 from kernelscope.files.opening import open_files
 from kernelscope.files.samples import load_sample
 from kernelscope.insight.evidence import Evidence, companion, evidence_on, questions_for
@@ -75,17 +74,9 @@ class Asked:
         """As the filter takes them."""
         return self.filter.accept(self.opened())
 
-    def variant(self, engine: str | None, name: str | None) -> Variant:
-        """The default is multicore tuned. Where the filter lacks that, it is what there is."""
-        engines = [engine] if engine else ["multicore", "serial", "cuda"]
-        ladders = [catalogue.ladder(self.filter_name, each) for each in engines]
-        offered = [each for ladder in ladders for each in ladder[::-1]]
-        wanted = name or ("tuned" if self.filter.built_in else None)
-        found = next((each for each in offered if wanted in (None, each.name)), None)
-        return found or catalogue.find_variant(self.filter_name, engines[0], wanted or "")
-
     def case(self, engine: str | None, variant: str | None, inputs: Inputs) -> Case:
-        return Case.of(self.variant(engine, variant), inputs, self.values, self.full)
+        chosen = catalogue.find_variant(self.filter_name, engine, variant)
+        return Case.of(chosen, inputs, self.values, self.full)
 
     def card(self, session: Session) -> Card:
         """The one named, or else this machine's, or else a usual one."""

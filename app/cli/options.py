@@ -152,7 +152,8 @@ def setting_flags() -> list[click.Option]:
     for definition in catalogue.filters().values():
         for setting in (*definition.parameters, *definition.options):
             settings.setdefault(setting.name, (setting, []))[1].append(definition.name)
-    for knob in (*ALL_KNOBS, *catalogue.users_knobs()):
+    users = (knob for name in catalogue.filters() for knob in catalogue.users_knobs(name))
+    for knob in (*ALL_KNOBS, *users):
         settings.setdefault(knob.name, (knob, []))
     return [_flag(setting, owners) for setting, owners in settings.values()]
 

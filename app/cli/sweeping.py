@@ -3,6 +3,7 @@
 import signal
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from kernelscope.cli.options import split_list
 from kernelscope.cli.output import print_json, progress_bar, show, table
 from kernelscope.cli.running import choose_variants
 from kernelscope.compute.session import Session
+from kernelscope.engines import catalogue
 from kernelscope.engines.errors import InputError
 from kernelscope.engines.variant import Variant
 from kernelscope.records import exporting
@@ -57,13 +59,11 @@ def _lists(
     asked: Asked, engines: Sequence[str], variants: Sequence[str]
 ) -> tuple[list[str], list[str]]:
     """With `run`'s defaults."""
+    find = partial(catalogue.find_variant, asked.filter_name)
     engines, variants = split_list(engines), split_list(variants)
-    variants = (
-        variants
-        or [asked.variant(each, None).name for each in engines]
-        or [asked.variant(None, None).name]
-    )
-    return engines or [asked.variant(None, each).engine for each in variants], variants
+    if not variants:
+        variants = [find(each, None).name for each in engines] or [find(None, None).name]
+    return engines or [find(None, each).engine for each in variants], variants
 
 
 def _measure(sweep: Sweep, session: Session, outputs: Sequence[Path]) -> None:

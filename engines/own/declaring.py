@@ -13,20 +13,10 @@ from kernelscope.engines.settings import Real as RealSetting
 from kernelscope.engines.sources import python_function
 
 _TAKEN = {
-    *(
-        "out",
-        "team",
-        "figures",
-        "size",
-        "engine",
-        "variant",
-        "output",
-        "baseline",
-        "strict",
-        "code",
-    ),
-    *("sample", "frame", "full", "timeout", "cc", "gpu", "json", "kernels", "help", "files"),
-    *("max_pixels", "find_best", "knobs"),
+    *("out", "team", "figures", "knobs", "size", "engine", "variant", "full"),
+    *("output", "baseline", "strict", "code", "sample", "frame", "timeout", "cc", "gpu", "json"),
+    *("kernels", "help", "files", "max_pixels", "find_best"),
+    *("engines", "variants", "outputs", "filter_name", "as_json", "with_listings"),
     *(each.keyword for each in ALL_KNOBS if each is not BLOCK),
 }
 """Arguments and flags that mean something else."""

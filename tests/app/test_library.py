@@ -150,6 +150,44 @@ def test_own_variant_gets_the_parameters_that_it_names():
     assert (ks.apply("nlm", COLOUR, engine="serial", variant="flat", window=5, sigma=2) == 25).all()
 
 
+def test_the_defaults_fall_back_to_what_a_filter_has():
+    def fills(name, engine, level):
+        def variant(image, out):
+            out[...] = level
+
+        variant.__name__ = name
+        ks.variant("nought", engine=engine)(variant)
+
+    def level(**named):
+        return ks.apply("nought", COLOUR, **named).max()
+
+    ks.filter("nought")(lambda image: np.zeros_like(image))
+    result = ks.run("nought", COLOUR)
+    assert (result.engine, result.variant, result.status) == ("serial", "reference", "ok")
+    with pytest.raises(ks.InputError, match="nought has no multicore variant"):
+        level(engine="multicore")
+    with pytest.raises(ks.InputError, match="unknown variant of nought 'tuned'"):
+        level(variant="tuned")
+    fills("later", "serial", 1)
+    assert level() == 1
+    fills("tuned", "multicore", 2)
+    fills("latest", "multicore", 3)
+    assert [level(), level(engine="serial"), level(variant="reference")] == [2, 1, 0]
+    with pytest.raises(ks.InputError, match="unknown multicore variant of nought 'later'"):
+        level(engine="multicore", variant="later")
+
+
+def test_one_set_of_values_serves_a_variant_of_your_own_and_ours():
+    @ks.variant("grey", engine="serial", knobs={"level": [1, 8]})
+    def flat(image, out, level):
+        out[...] = level
+
+    assert (ks.apply("grey", COLOUR, variant="flat", level=8) == 8).all()
+    assert np.array_equal(ks.apply("grey", COLOUR, level=8), expected("grey", COLOUR))
+    with pytest.raises(ks.InputError, match="unknown copy setting 'level'"):
+        ks.apply("copy", COLOUR, level=8)
+
+
 def test_a_variant_that_cannot_work_is_refused_at_once():
     def tuned(image, out): ...
     def asks_too_much(image, out, windw): ...
@@ -158,6 +196,8 @@ def test_a_variant_that_cannot_work_is_refused_at_once():
         ks.variant("nlm", engine="serial")(tuned)
     with pytest.raises(ks.InputError, match="did you mean 'window'"):
         ks.variant("nlm", engine="serial")(asks_too_much)
+    with pytest.raises(ks.InputError, match="'outputs' cannot be the name"):
+        ks.variant("nlm", engine="serial", knobs={"outputs": [1]})(lambda image, out, outputs: 0)
 
 
 def test_unwritten_output_is_wrong():

@@ -282,11 +282,9 @@ def test_a_filters_output_may_follow_its_input_and_its_parameters():
     def turn(image, copies, gain):
         return np.stack([image.T * gain] * copies, axis=2)
 
-    assert ks.apply(
-        "turn", picture((70, 90)), engine="serial", variant="reference", copies=3, gain=1.5
-    ).shape == (90, 70, 3)
+    assert ks.apply("turn", picture((70, 90)), copies=3, gain=1.5).shape == (90, 70, 3)
     with pytest.raises(ks.InputError, match="copies must be 1 or 3"):
-        ks.apply("turn", picture((7, 9)), engine="serial", variant="reference", copies=2)
+        ks.apply("turn", picture((7, 9)), copies=2)
     with pytest.raises(ks.InputError, match="already a filter 'grey'"):
         ks.filter("grey")(turn)
 
@@ -324,9 +322,7 @@ def test_a_mistake_that_is_the_same_each_time_is_no_race(command, write):
 def test_a_filters_output_may_be_any_part_of_its_input(part):
     ks.filter("part")(lambda image: image[part])
     image = picture((200, 300))
-    assert np.array_equal(
-        ks.apply("part", image, engine="serial", variant="reference"), image[part]
-    )
+    assert np.array_equal(ks.apply("part", image), image[part])
 
 
 def test_a_module_beside_the_file_is_read_again_with_it(tmp_path, monkeypatch):
