@@ -10,7 +10,7 @@ from kernelscope.compute.reference import Reference, References
 from kernelscope.compute.report import Report
 from kernelscope.compute.server import Failure
 from kernelscope.compute.shared import SharedArray
-from kernelscope.compute.steps import Rank, Step
+from kernelscope.compute.steps import CHECKING, Rank, Step
 from kernelscope.compute.tasks import QUICK_SECONDS, Estimate, Run
 from kernelscope.engines.binding import Sample
 from kernelscope.engines.filter import Verdict
@@ -127,7 +127,7 @@ class Job:
 
     def _checking(self, out: SharedArray, reference: Reference) -> Step | None:
         given, against = (self.case, self.report.crop, out), (reference.expected, reference.tiles)
-        step = partial(Step, Rank.LONG_WORK, 0, "Checking", subject=self.case.variant, timed=False)
+        step = partial(Step, Rank.LONG_WORK, 0, CHECKING, subject=self.case.variant, timed=False)
         if self.report.verdict is None:
             return step(partial(tasks.check, *given, *against), self._checked)
         if self._repeat_differs and self._repeat:

@@ -5,7 +5,7 @@ from functools import partial
 from kernelscope.cases import Case
 from kernelscope.compute import tasks
 from kernelscope.compute.shared import SharedArray
-from kernelscope.compute.steps import Rank, Step
+from kernelscope.compute.steps import CHECKING, Rank, Step
 from kernelscope.compute.tasks import Estimate
 from kernelscope.measure.checking import checked_share, tiles_for
 
@@ -33,7 +33,7 @@ class Reference:
             return None
         task = partial(self._fill, self.tiles[self._done :], self.expected)
         return Step(
-            Rank.LONG_WORK, 0, "Checking", task, self._advance, self, timed=False, common=True
+            Rank.LONG_WORK, 0, CHECKING, task, self._advance, self, timed=False, common=True
         )
 
     def _advance(self, tiles: int, _alone: bool) -> None:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
+CHECKING = "Checking"
+"""The activity of a step that works out the reference, or compares with it."""
+
 
 class Rank(IntEnum):
     """Earlier ranks go first."""

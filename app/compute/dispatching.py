@@ -1,0 +1,119 @@
+"""Decides which steps run now, and on which processes.
+
+The most urgent step runs, with every other process paused. Only work that is never timed
+(compiling, references, emulation) runs side by side.
+"""
+
+from collections.abc import Sequence
+
+from kernelscope.compute.job import Job
+from kernelscope.compute.questions import Inquiry
+from kernelscope.compute.steps import Rank
+from kernelscope.compute.turns import Slot, Turn
+from kernelscope.engines.knobs import CORES
+from kernelscope.engines.variant import Variant
+
+MAX_PROCESSES = 4
+BACKGROUND_LANES = min(2, CORES)
+
+
+class Dispatcher:
+    def __init__(self, slots: list[Slot], keep_spare: bool) -> None:
+        """It adds to `slots` as it needs processes. Their owner removes those that end."""
+        self._slots, self._keep_spare = slots, keep_spare
+        self.may_start = True
+        """Whether it may start a process."""
+
+    def dispatch(self, wanted: Sequence[Job | Inquiry]) -> None:
+        """Start, resume and pause steps, so that the most urgent of these jobs go on."""
+        candidates = self._candidates(wanted)
+        stopping = [turn for turn in candidates if turn.is_stopping]
+        if stopping and not self._has_warm_process(candidates):
+            # They free warm processes within moments, which is sooner than a cold one could load.
+            chosen, wants_process = stopping, False
+        else:
+            chosen, wants_process = self._choose([t for t in candidates if not t.is_stopping])
+        needs_quiet = any(turn.needs_quiet for turn in chosen) and not wants_process
+        self._top_up(wants_process)
+        starting = [slot.process for slot in self._slots if not slot.ready]
+        for process in starting:
+            process.set_paused(needs_quiet)
+        is_quiet = needs_quiet and all(process.is_paused for process in starting)
+        for slot in self._slots:
+            if turn := slot.turn:
+                turn.active = turn in chosen
+                turn.alone &= chosen == [turn] and is_quiet
+                slot.process.set_paused(not turn.active)
+
+    def _candidates(self, wanted: Sequence[Job | Inquiry]) -> list[Turn]:
+        """Every step that is under way or could start, the most urgent first."""
+        running = [slot.turn for slot in self._slots if slot.turn]
+        taken = {t.step.subject for t in running if t.is_compiling or (t.job and t.step.common)}
+        served = {turn.job for turn in running}
+        waiting = [(job, job.next_step()) for job in wanted if job not in served]
+        candidates = list(running)
+        for job, step in waiting:
+            if step and not (step.common and step.subject in taken):
+                candidates.append(Turn(step, job))
+                taken |= {step.subject} if step.common else set()
+        # The sort is stable, so in a tie what is under way goes on.
+        return sorted(candidates, key=lambda turn: turn.urgency)
+
+    def _has_warm_process(self, candidates: Sequence[Turn]) -> bool:
+        """Whether the most urgent step is a quick picture that can be had at once."""
+        turn = next((turn for turn in candidates if turn.job), None)
+        if turn is None or turn.step.rank != Rank.QUICK_PICTURE or not turn.is_quick:
+            return False
+        free = (slot for slot in self._slots if slot.is_idle or slot.turn is turn)
+        return any(turn.step.subject in slot.subjects for slot in free)
+
+    def _choose(self, candidates: Sequence[Turn]) -> tuple[list[Turn], bool]:
+        """Start or resume what may run together. Also says whether a step lacked a process."""
+        chosen: list[Turn] = []
+        wants_process = False
+        for place, turn in enumerate(candidates):
+            if chosen and (chosen[0].needs_quiet or len(chosen) == BACKGROUND_LANES):
+                break
+            if chosen and turn.needs_quiet:
+                continue
+            if any(slot.turn is turn for slot in self._slots) or self._start(turn):
+                chosen.append(turn)
+            else:
+                wants_process = True
+                if not chosen:
+                    self._make_room(candidates[place + 1 :])
+        return chosen, wants_process
+
+    def _make_room(self, less_urgent: Sequence[Turn]) -> None:
+        """Where no more processes may start, stop the least urgent step. It will start again."""
+        holders = {slot.turn: slot for slot in self._slots if slot.turn and slot.turn.job}
+        movable = [turn for turn in less_urgent if turn in holders and not turn.is_compiling]
+        if movable and len(holders) == MAX_PROCESSES:
+            holders[movable[-1]].abandon()
+
+    def _start(self, turn: Turn) -> bool:
+        idle = [slot for slot in self._slots if slot.is_idle]
+        if not idle:
+            return False
+        subject = turn.step.subject
+        # Slow work keeps off the process that makes the quick pictures, so that it stays free.
+        slot = max(
+            idle,
+            key=lambda each: (turn.is_quick or not each.serves_quick, subject in each.subjects),
+        )
+        if isinstance(subject, Variant):
+            slot.subjects.add(subject)
+        if turn.is_quick:
+            for each in self._slots:
+                each.serves_quick = each is slot
+        slot.turn = turn
+        slot.process.start(turn.step.task)
+        return True
+
+    def _top_up(self, wanted: bool) -> None:
+        """Start a process where one is wanted or the spare is in use."""
+        if not self.may_start or any(not slot.ready for slot in self._slots):
+            return
+        no_spare = len(self._slots) < 2 or not any(slot.is_idle for slot in self._slots)
+        if (wanted or (self._keep_spare and no_spare)) and len(self._slots) < MAX_PROCESSES:
+            self._slots.append(Slot())
