@@ -2,8 +2,10 @@
 
 import multiprocessing
 import signal
-from collections.abc import Callable
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing import resource_tracker
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,20 @@ from kernelscope.compute import printing, server, shared
 from kernelscope.compute.server import Answer, Failure, Interrupted
 from kernelscope.compute.shared import SharedArray
 from kernelscope.engines import control
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A child inherits this, so Ctrl+C cannot end it in the imports before it ignores Ctrl+C."""
+    if sys.platform == "win32":
+        yield
+    else:
+        resource_tracker.ensure_running()  # Its own start would lift the hold.
+        usual = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, usual)
 
 
 class ComputeProcess:
@@ -25,7 +41,8 @@ class ComputeProcess:
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
         self._process = context.Process(target=server.serve, args=(theirs,), daemon=True)
-        self._process.start()
+        with _interrupts_held():
+            self._process.start()
         theirs.close()
         self._cells = SharedArray((control.SIZE,), np.int64)
         self._printed = SharedArray((printing.SIZE,), np.uint8)

@@ -1,11 +1,17 @@
 """The scheduler, with real compute processes."""
 
+import os
+import signal
+import sys
+
 import numpy as np
 import psutil
 import pytest
 
 from kernelscope.cases import Case, Inputs
+from kernelscope.compute.process import ComputeProcess
 from kernelscope.compute.report import speedup
+from kernelscope.compute.server import Answer
 from kernelscope.compute.session import Session
 from kernelscope.engines import catalogue
 from kernelscope.engines.image import Image
@@ -21,9 +27,8 @@ def case(engine, variant, inputs=SMALL, full=False, **values):
 
 def endless(rows, cols):
     """Minutes of work, which can stop after each row."""
-    return case(
-        "serial", "per-pixel-fft", Inputs.of(NLM, [Image(np.zeros((rows, cols), np.uint8))]), True
-    )
+    blank = Inputs.of(NLM, [Image(np.zeros((rows, cols), np.uint8))])
+    return case("serial", "per-pixel-fft", blank, full=True)
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +97,19 @@ def test_a_death_is_reported_and_the_next_run_works(session):
     until(session, lambda: not session.is_busy)
     assert session.reports()[slow].failure.startswith("the compute process died")
     assert finish(session, case("multicore", "tuned", sigma=0.13))[0].is_right
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_ctrl_c_is_left_to_the_parent_even_as_a_process_starts(capfd):
+    process = ComputeProcess()
+    try:
+        while not process.connection.poll(0.02):
+            os.kill(process.pid, signal.SIGINT)
+        assert isinstance(process.answer(), Answer)
+    finally:
+        process.kill()
+    assert "KeyboardInterrupt" not in capfd.readouterr().err
+    assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, [])
 
 
 def test_an_unchanged_case_keeps_its_picture(session):
