@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from kernelscope.cases import Case, Inputs
-from kernelscope.cli.output import progress_bar
+from kernelscope.cli.output import progress_bar, show_printed
 from kernelscope.compute.questions import Question, Reply
 from kernelscope.compute.report import Report
 from kernelscope.compute.server import Answer
@@ -88,11 +88,12 @@ class Asked:
 def load_kernels(paths: Sequence[Path], timeout: float | None) -> None:
     """They run in a compute process, so that a file that crashes costs only a message."""
     question = loading_question([read_kernels(each) for each in paths])
+    names = tuple(each.name for each in paths)
     with Session(timeout=timeout) as session:
         reply = answered(session, [question])[question]
+        show_printed(", ".join(names), session.printed_by(question))
     if not isinstance(reply, Answer):
-        names = [each.name for each in paths]
-        where = "" if reply.reason.startswith(tuple(names)) else f"{', '.join(names)}: "
+        where = "" if reply.reason.startswith(names) else f"{', '.join(names)}: "
         raise InputError(where + reply.reason)
     adopt(reply.value)
 

@@ -26,6 +26,12 @@ def show(*parts: object) -> None:
     Console(markup=False, highlight=False, emoji=False, width=width).print(*parts)
 
 
+def show_printed(name: str, text: str) -> None:
+    """What the user's code printed. On standard error, it cannot spoil the JSON."""
+    if text:
+        click.echo(f"{name} printed:\n{text.rstrip()}\n", err=True)
+
+
 def table(
     headings: Sequence[str], rows: Iterable[Sequence[str | Text]], numeric: Sequence[str] = ()
 ) -> Table:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import click
 import numpy as np
 from rich.text import Text
 
@@ -12,7 +11,7 @@ from kernelscope import wording
 from kernelscope.cases import Inputs
 from kernelscope.cli.asking import Asked, investigate
 from kernelscope.cli.options import split_list
-from kernelscope.cli.output import print_json, show, table
+from kernelscope.cli.output import print_json, show, show_printed, table
 from kernelscope.compute.report import Report
 from kernelscope.compute.session import Session
 from kernelscope.engines import catalogue
@@ -80,10 +79,7 @@ def _present(
     record: Record, evidence: Sequence[Evidence], baseline: int | None, as_json: bool
 ) -> None:
     for each in record.results:
-        if each.printed:
-            click.echo(
-                f"{each.engine} {each.variant} printed:\n{each.printed.rstrip()}\n", err=True
-            )
+        show_printed(f"{each.engine} {each.variant}", each.printed)
     if as_json:
         print_json(record.document())
         return

@@ -56,6 +56,12 @@ def capture() -> None:
         threading.Thread(target=_read, args=(source,), daemon=True).start()
 
 
+def discard() -> None:
+    """Forget what has been printed so far."""
+    drain()
+    clear(_buffer)
+
+
 def drain() -> None:
     """Wait until all that has been printed is in the buffer."""
     if _pipe is not None:

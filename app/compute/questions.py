@@ -32,6 +32,7 @@ class Inquiry:
 
     def __init__(self, question: Question, reply: Reply | None = None) -> None:
         self.question, self.reply = question, reply
+        self.printed = ""
 
     def next_step(self) -> Step | None:
         if self.reply is not None:
@@ -49,16 +50,15 @@ class Inquiry:
         )
 
     def _answered(self, value: Any, alone: bool) -> None:
-        if (alone or not self.question.timed) and not (
-            isinstance(value, str) and value == ASK_AGAIN
-        ):
+        is_only_ready = isinstance(value, str) and value == ASK_AGAIN
+        if (alone or not self.question.timed) and not is_only_ready:
             self.reply = Answer(value)
 
     def fail(self, failure: Failure) -> None:
         self.reply = failure
 
     def note_printed(self, text: str) -> None:
-        """Only a pane's own run shows what it prints."""
+        self.printed = text
 
     def run_out_of_time(self, limit: float) -> None:
         self.fail(Failure(f"stopped at the timeout of {limit:g} s"))

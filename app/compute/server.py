@@ -20,6 +20,7 @@ from kernelscope.engines.variant import Origin, Variant
 from kernelscope.machine import describe_machine
 
 _PR_SET_PDEATHSIG = 1
+_loaded: set[Origin] = set()
 
 
 class Ready(NamedTuple):
@@ -63,6 +64,9 @@ def attempt(task: Any) -> Answer | Interrupted | Failure:
 def _run_file(origin: Origin) -> None:
     printing.capture()
     loading.activate(origin)
+    if origin not in _loaded:  # Each process loads the file, and that is not the kernel printing.
+        _loaded.add(origin)
+        printing.discard()
 
 
 def _die_with_parent() -> None:

@@ -112,6 +112,9 @@ class Session:
     def replies(self) -> dict[Question, Reply | None]:
         return {question: inquiry.reply for question, inquiry in self._inquiries.items()}
 
+    def printed_by(self, question: Question) -> str:
+        return self._inquiries[question].printed
+
     def wait_until_ready(self) -> Ready:
         while self.ready is None:
             self.advance()

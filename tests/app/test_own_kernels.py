@@ -135,6 +135,19 @@ def test_a_file_that_cannot_load_gets_one_line(command, write, name, text, said)
     )
 
 
+def test_what_a_file_prints_as_it_loads_is_shown_once_and_as_the_files(command, write):
+    write("""
+        print("loading")
+        @ks.variant("copy", engine="serial")
+        def silent(image, out): out[:] = image
+    """)
+    _, document, error = command("run copy PHOTO --kernels mine.py --variant silent --json")
+    assert error == "mine.py printed:\nloading\n\n"
+    assert document["results"][0]["printed"] == ""
+    write("print('so far'); 1 / 0")
+    assert command("list --kernels mine.py")[2].startswith("mine.py printed:\nso far\n")
+
+
 STRESSED = """
     @ks.filter("histogram", grey=True)
     def histogram(image):
