@@ -65,7 +65,7 @@ def window(files: tuple[Path, ...], kernels: tuple[Path, ...], max_pixels: int) 
 @cli.command("list", cls=options.Listing)
 @options.as_json
 def list_(as_json: bool) -> None:
-    """Show the filters, their variants and parameters, and the engines."""
+    """Show the filters, variants, parameters and engines."""
     from kernelscope.cli.listing import show_catalogue
 
     show_catalogue(as_json)
@@ -137,7 +137,7 @@ def occupancy(**arguments: Any) -> None:
 @click.option("--code", "with_listings", is_flag=True, help="Also print source and machine code.")
 @options.case_options
 def inspect(**arguments: Any) -> None:
-    """Show a variant's compiled code, and for CUDA its occupancy and memory trace."""
+    """Show a variant's compiled code. For CUDA, also its occupancy and memory trace."""
     from kernelscope.cli.inspecting import inspect_case
 
     inspect_case(**arguments)
@@ -149,10 +149,10 @@ def inspect(**arguments: Any) -> None:
 @options.output_file("Save the smallest input that fails.")
 @options.case_options
 def check(**arguments: Any) -> int:
-    """Stress one variant over awkward sizes, knobs and repeats, with bounds checks on.
+    """Stress one variant over awkward sizes, knobs and repeats.
 
-    FILE gives only the sample type and channels. A knob that is given stays as it is. The exit
-    status is 1 if any trial is wrong or fails.
+    Bounds checks are on. FILE gives only the sample type and channels. A knob that is given stays
+    as it is. The exit status is 1 if any trial is wrong or fails.
     """
     from kernelscope.cli.checking import check_variant
 

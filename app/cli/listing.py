@@ -10,6 +10,7 @@ from kernelscope.engines.cuda.adapter import find_gpu
 from kernelscope.engines.filter import Filter
 from kernelscope.engines.knobs import CORES, ENGINES
 from kernelscope.engines.settings import Setting
+from kernelscope.engines.variant import Variant
 from kernelscope.results import FORMAT
 
 
@@ -17,8 +18,11 @@ def _setting(setting: Setting) -> dict[str, Any]:
     return {"name": setting.name, "default": setting.plain(setting.default), "help": setting.help}
 
 
+def _variants(definition: Filter) -> list[Variant]:
+    return [each for engine in ENGINES for each in catalogue.ladder(definition.name, engine)]
+
+
 def _filter(definition: Filter) -> dict[str, Any]:
-    variants = [each for engine in ENGINES for each in catalogue.ladder(definition.name, engine)]
     return {
         "name": definition.name,
         "title": definition.title,
@@ -32,7 +36,7 @@ def _filter(definition: Filter) -> dict[str, Any]:
                 "pitfall": each.pitfall,
                 "knobs": [_setting(knob) for knob in each.knobs],
             }
-            for each in variants
+            for each in _variants(definition)
         ],
     }
 
@@ -47,24 +51,26 @@ def _engines() -> list[dict[str, Any]]:
     ]
 
 
+def _show_filter(definition: Filter) -> None:
+    show(Text.assemble((definition.name, "bold"), f"  {definition.title}. {definition.summary}"))
+    if settings := (*definition.parameters, *definition.options):
+        rows = [(f"--{each.name}", each.text(each.default), each.help) for each in settings]
+        show(table(("Flag", "Default", "Meaning"), rows), "")
+    engines_of: dict[tuple[str, str], list[str]] = {}
+    for each in _variants(definition):
+        name = each.name + " †" * each.pitfall
+        engines_of.setdefault((name, each.idea), []).append(each.engine)
+    ladder = [(name, ", ".join(engines), idea) for (name, idea), engines in engines_of.items()]
+    show(table(("Variant", "Engines", "Idea"), ladder), "")
+
+
 def show_catalogue(as_json: bool) -> None:
-    filters = [_filter(each) for each in catalogue.filters().values()]
+    definitions = catalogue.filters().values()
     if as_json:
+        filters = [_filter(each) for each in definitions]
         print_json({"format": FORMAT, "filters": filters, "engines": _engines()})
         return
-    for entry in filters:
-        show(Text.assemble((entry["name"], "bold"), f"  {entry['title']}. {entry['summary']}"))
-        if entry["parameters"]:
-            rows = [
-                (f"--{each['name']}", str(each["default"]), each["help"])
-                for each in entry["parameters"]
-            ]
-            show(table(("Parameter", "Default", "Meaning"), rows), "")
-        engines_of: dict[tuple[str, str], list[str]] = {}
-        for each in entry["variants"]:
-            name = each["name"] + " †" * each["pitfall"]
-            engines_of.setdefault((name, each["idea"]), []).append(each["engine"])
-        ladder = [(name, ", ".join(engines), idea) for (name, idea), engines in engines_of.items()]
-        show(table(("Variant", "Engines", "Idea"), ladder), "")
+    for definition in definitions:
+        _show_filter(definition)
     show("† A pitfall: a real mistake, kept so that the check can be seen to catch it.\n")
     show(table(("Engine", "Here"), [(each["name"], each["detail"]) for each in _engines()]))

@@ -56,12 +56,9 @@ class WithKernels(click.Command):
         if paths := [Path(each) for each in _values_after("--kernels", args)]:
             from kernelscope.cli.asking import load_kernels
 
-            limits = (
-                each
-                for each in _values_after("--timeout", args)
-                if re.fullmatch(r"\d*\.?\d+", each)
-            )
-            load_kernels(paths, max([LEAST_LOADING_SECONDS, *map(float, limits)]))
+            given = _values_after("--timeout", args)
+            limits = (float(each) for each in given if re.fullmatch(r"\d*\.?\d+", each))
+            load_kernels(paths, max([LEAST_LOADING_SECONDS, *limits]))
         self.params = [*self._fixed, *(setting_flags() if self.has_settings else ())]
         return super().parse_args(ctx, args)
 
@@ -118,7 +115,7 @@ def several_cases(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option(
             "--baseline",
             metavar="ENGINE:VARIANT",
-            help="What speed-ups are over.  [default: the first right result]",
+            help="What speed-ups are over.  [default: the first right, timed result]",
         ),
         click.option(
             "--variant", "variants", multiple=True, metavar="LIST", help="These variants."
@@ -132,18 +129,14 @@ def several_cases(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _flag(setting: Setting, owners: list[str]) -> click.Option:
-    names = [
-        f"--{setting.name}",
-        *([f"-{setting.short}"] if setting.short else []),
-        setting.keyword,
-    ]
-    detail = (
-        f"{', '.join(owners)}; default: {setting.text(setting.default)}" if owners else "a knob"
-    )
-    form: dict[str, Any] = (
-        {"is_flag": True, "default": None} if isinstance(setting, Switch) else {"metavar": "VALUE"}
-    )
-    return click.Option(names, help=f"{setting.help}  [{detail}]", **form)
+    flag, short = f"--{setting.name}", [f"-{setting.short}"] if setting.short else []
+    default = setting.text(setting.default)
+    detail = f"{', '.join(owners)}; default: {default}" if owners else "a knob"
+    about = f"{setting.help}  [{detail}]"
+    if isinstance(setting, Switch):
+        both = f"{flag}/--no-{setting.name}"
+        return click.Option([both, *short, setting.keyword], help=about, default=None)
+    return click.Option([flag, *short, setting.keyword], help=about, metavar="VALUE")
 
 
 def setting_flags() -> list[click.Option]:

@@ -29,9 +29,8 @@ def test_run_needs_no_display_and_no_qt(tmp_path):
     )
     assert (ran.returncode, ran.stderr) == (0, "")
     assert "✓ Right" in ran.stdout
-    assert verdict_on(
-        ks.load(tmp_path / "out.png"), "nlm", image, window=7, patch=3, sigma=0.5
-    ).right
+    saved = ks.load(tmp_path / "out.png")
+    assert verdict_on(saved, "nlm", image, window=7, patch=3, sigma=0.5).right
 
 
 def test_run_as_json(command, tmp_path):
@@ -39,11 +38,8 @@ def test_run_as_json(command, tmp_path):
     (result,) = document["results"]
     assert (status, document["format"], result["status"], result["speedup"]) == (0, 1, "ok", None)
     assert result.keys() >= PROMISED
-    assert (result["engine"], result["variant"], result["knobs"]["threads"]) == (
-        "multicore",
-        "tuned",
-        1,
-    )
+    assert (result["engine"], result["variant"]) == ("multicore", "tuned")
+    assert result["knobs"]["threads"] == 1
     assert np.array_equal(np.load(tmp_path / "out.npy"), ks.apply("grey", picture((48, 64, 3))))
 
 
@@ -102,7 +98,12 @@ def test_list(command):
     nlm = next(each for each in document["filters"] if each["name"] == "nlm")
     ladder = [each["name"] for each in nlm["variants"] if each["engine"] == "serial"]
     assert ladder == ["per-pixel-fft", "direct", "dead-store", "moving-sums", "tuned"]
-    assert "dead-store †" in command("list")[1]
+    text = " ".join(command("list")[1].split())
+    assert all(part in text for part in ("dead-store †", "--invert off", "--scans 252"))
+
+
+def test_the_help_cuts_no_command_short(command):
+    assert "...\n" not in command("--help")[1].partition("Commands:")[2]
 
 
 def test_bench(command, monkeypatch):

@@ -148,6 +148,16 @@ def test_what_a_file_prints_as_it_loads_is_shown_once_and_as_the_files(command, 
     assert command("list --kernels mine.py")[2].startswith("mine.py printed:\nso far\n")
 
 
+def test_a_switch_that_starts_on_can_be_turned_off(command, write):
+    write("""
+        @ks.variant("copy", engine="serial", knobs={"early": [True, False]})
+        def mine(image, out, early): out[:] = image
+    """)
+    line = "compare copy PHOTO --kernels mine.py -e serial --variant mine,tuned --no-early --json"
+    results = by_name(command(line)[1])
+    assert (results["mine"]["knobs"], results["tuned"]["knobs"]) == ({"early": False}, {})
+
+
 STRESSED = """
     @ks.filter("histogram", grey=True)
     def histogram(image):
