@@ -73,9 +73,8 @@ def means(outcomes: Sequence[Outcome]) -> list[Mean]:
     groups: dict[tuple[str, int, float], list[float]] = {}
     for each in outcomes:
         if each.required_mean:
-            groups.setdefault((each.filter, each.threads, each.required_mean), []).append(
-                each.ratio or 0
-            )
+            key = each.filter, each.threads, each.required_mean
+            groups.setdefault(key, []).append(each.ratio or 0)
     return [
         Mean(name, threads, statistics.geometric_mean(ratios), required)
         for (name, threads, required), ratios in groups.items()
@@ -156,16 +155,13 @@ def run_race(race: Race) -> Outcome:
         ours()
         peer()
         rounds = [_round(ours, peer, race.threads) for _ in range(ROUNDS)]
-    work, seconds = (
-        definition.work(*inputs, **_parameters(race)),
-        statistics.median(mine for mine, _ in rounds),
-    )
+    work = definition.work(*inputs, **_parameters(race))
+    seconds = statistics.median(mine for mine, _ in rounds)
     right = _verdict(race, inputs, out).right
     ratio = statistics.median(theirs / mine for mine, theirs in rounds)
     extra = peak_allocation(ours)
-    allowed = FIXED_ALLOWANCE + benchmark.memory_factor * sum(
-        array.nbytes for array in (*inputs, out)
-    )
+    given = sum(array.nbytes for array in (*inputs, out))
+    allowed = FIXED_ALLOWANCE + benchmark.memory_factor * given
     return Outcome(
         filter=definition.name,
         work=benchmark.title,

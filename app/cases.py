@@ -19,7 +19,6 @@ from kernelscope.measure.memory import check_fits
 Values = tuple[tuple[str, Value], ...]
 """(keyword, value) pairs."""
 
-
 REFERENCE_BYTES = 24
 """For each sample, where a reference is worked out whole: a few arrays in float64."""
 
@@ -29,9 +28,8 @@ def _bytes_needed(definition: Filter, accepted: Sequence[Image]) -> float:
     arrays = [image.pixels for image in accepted]
     shape, dtype = definition.layout(*arrays)
     checking = 0 if definition.by_tiles else REFERENCE_BYTES * max(math.prod(shape), arrays[0].size)
-    return (
-        2 * sum(each.nbytes for each in arrays) + 3 * math.prod(shape) * dtype.itemsize + checking
-    )
+    input_bytes = sum(each.nbytes for each in arrays)
+    return 2 * input_bytes + 3 * math.prod(shape) * dtype.itemsize + checking
 
 
 @dataclass(frozen=True)

@@ -35,28 +35,31 @@ def _processor_name() -> str:
     return platform.processor() or platform.machine()
 
 
-def describe_machine() -> dict[str, Any]:
-    from kernelscope.engines.cpu.vectors import TARGET, TARGET_FEATURES
+def _describe_gpu() -> dict[str, Any] | None:
     from kernelscope.engines.cuda.adapter import find_gpu
 
-    gpu = find_gpu()
+    if isinstance(gpu := find_gpu(), str):
+        return None
+    return {
+        "name": gpu.card.name,
+        "compute_capability": gpu.card.architecture.cc,
+        "multiprocessors": gpu.card.multiprocessors,
+        "driver": gpu.driver,
+    }
+
+
+def describe_machine() -> dict[str, Any]:
+    from kernelscope.engines.cpu.vectors import TARGET, TARGET_FEATURES
+
+    vectors = (name for flag, name in _VECTOR_SETS.items() if f"+{flag}" in TARGET_FEATURES)
     return {
         "system": platform.platform(terse=True),
         "cpu": _processor_name(),
         "cpu_target": TARGET,
-        "vectors": next(
-            (name for flag, name in _VECTOR_SETS.items() if f"+{flag}" in TARGET_FEATURES), None
-        ),
+        "vectors": next(vectors, None),
         "cores": CORES,
         "memory_gb": round(psutil.virtual_memory().total / 2**30, 1),
-        "gpu": None
-        if isinstance(gpu, str)
-        else {
-            "name": gpu.card.name,
-            "compute_capability": gpu.card.architecture.cc,
-            "multiprocessors": gpu.card.multiprocessors,
-            "driver": gpu.driver,
-        },
+        "gpu": _describe_gpu(),
         "python": platform.python_version(),
         "packages": {name: version_of(name) for name in _PACKAGES},
     }

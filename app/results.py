@@ -17,6 +17,7 @@ from kernelscope.measure.timing import Timing
 FORMAT = 1
 
 Status = Literal["ok", "wrong", "failed", "skipped"]
+FAULTS = "wrong", "failed"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

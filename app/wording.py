@@ -4,15 +4,20 @@ from kernelscope.cases import Case
 from kernelscope.compute.report import Report, speedup
 from kernelscope.engines.variant import Variant
 from kernelscope.measure.timing import duration_text
-from kernelscope.results import status_of
+from kernelscope.results import Status, status_of
 
-VERDICTS = {"ok": "✓ Right", "wrong": "✗ Wrong", "failed": "! Failed", "skipped": ""}
+_VERDICTS = {"ok": "✓ Right", "wrong": "✗ Wrong", "failed": "! Failed", "skipped": "Not run"}
+
+
+def status_text(status: Status, is_cropped: bool) -> str:
+    return "✓ Part right" if status == "ok" and is_cropped else _VERDICTS[status]
 
 
 def verdict_text(report: Report) -> str:
-    if report.skipped:
-        return "Not run"
-    return "✓ Part right" if report.is_right and report.crop else VERDICTS[status_of(report)]
+    """Empty until there is one."""
+    if not (report.failure or report.skipped or report.verdict):
+        return ""
+    return status_text("skipped" if report.skipped else status_of(report), bool(report.crop))
 
 
 def idea_text(variant: Variant) -> str:

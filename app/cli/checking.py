@@ -13,10 +13,16 @@ from kernelscope.cli.output import print_json, progress_bar, show
 from kernelscope.files.writing import check_target, write_image
 from kernelscope.kernels.stress import Stress, outcome_text
 from kernelscope.records.record import Record
-from kernelscope.results import Result, case_fields
+from kernelscope.results import FAULTS, Result, case_fields
 
 TRIAL_SECONDS = 30
 """The timeout, where none is given, so that an endless loop cannot hold up the user's CI."""
+_SIGNS = {
+    "ok": ("✓ ", "green"),
+    "wrong": ("✗ ", "red"),
+    "failed": ("✗ ", "red"),
+    "skipped": ("", ""),
+}
 
 
 def check_variant(
@@ -40,29 +46,25 @@ def check_variant(
             stress.take(reply)
         machine = session.wait_until_ready().machine
     failing = outcome.failing
-    has_fault = outcome.status in ("wrong", "failed")
     shown = replace(failing.case, variant=case.variant) if failing else case
     if failing and output:
         write_image(output, failing.images[0].pixels, like.is_stack)
     if asked.as_json:
+        is_emulated = case.variant.engine == "cuda" and not machine["gpu"]
         result = Result(
             **case_fields(shown),
             shape=list(failing.images[0].spatial_shape) if failing else [],
             status=outcome.status,
             message=outcome.message,
-            emulated=case.variant.engine == "cuda"
-            and not machine["gpu"]
-            and outcome.status != "skipped",
+            emulated=is_emulated and outcome.status != "skipped",
             values={"trials": outcome.trials},
         )
         print_json(Record([result], machine).document())
     else:
         name = f"{case.variant.engine} {case.variant.name}"
-        sign, colour = (
-            ("✗ ", "red") if has_fault else ("✓ ", "green") if outcome.status == "ok" else ("", "")
-        )
+        sign, colour = _SIGNS[outcome.status]
         show(Text(sign + outcome_text(name, outcome, wording.knobs_text(shown)), colour))
         if failing:
             saved = f"It is saved as {output}." if output else "-o FILE.npy saves it."
             show(f"That is the smallest input that failed. {saved}")
-    return int(has_fault)
+    return int(outcome.status in FAULTS)

@@ -52,11 +52,8 @@ def show_occupancy(
         figures = asdict(found) | {"waves": waves and waves._asdict()}
         print_json({"format": FORMAT, **_card_fields(card), **figures})
         return
-    show(
-        Text(
-            f"{_card_text(card)}: block {block}, {registers} registers, {shared:,} B shared", "bold"
-        )
-    )
+    launch = f"block {block}, {registers} registers, {shared:,} B shared"
+    show(Text(f"{_card_text(card)}: {launch}", "bold"))
     show(f"Theoretical occupancy {words.occupancy_text(found)}.")
     if waves:
         show(f"The grid is {words.waves_text(waves)}.")
@@ -113,23 +110,26 @@ def _trace_fields(trace: Trace) -> dict[str, Any]:
     }
 
 
+def _gpu_row(kernel: GpuKernel) -> tuple[str, ...]:
+    cubin = kernel.cubin
+    sizes = cubin.registers, kernel.shared_bytes, cubin.spill_bytes
+    return (
+        kernel.name,
+        words.shape_text(kernel.launch.grid),
+        words.shape_text(kernel.launch.block),
+        *(f"{each:,}" for each in (*sizes, cubin.instructions, cubin.float64_instructions)),
+        words.share_text(kernel.occupancy.occupancy),
+        words.limiters_text(kernel.occupancy),
+    )
+
+
 def _show_gpu_kernels(kernels: tuple[GpuKernel, ...]) -> None:
     headings = (
         *("Kernel", "Grid", "Block", "Registers", "Shared B", "Spilled B"),
         *("SASS" if kernels[0].cubin.sass else "PTX", "float64", "Occupancy", "Limited by"),
     )
-    rows = [
-        (
-            each.name,
-            *map(words.shape_text, each.launch[:2]),
-            *(f"{n:,}" for n in (each.cubin.registers, each.shared_bytes, *each.cubin[3:6])),
-            words.share_text(each.occupancy.occupancy),
-            words.limiters_text(each.occupancy),
-        )
-        for each in kernels
-    ]
     main = kernels[0]
-    show(table(headings, rows, numeric=headings[1:-1]), "")
+    show(table(headings, map(_gpu_row, kernels), numeric=headings[1:-1]), "")
     show(f"{main.name}: theoretical occupancy {words.occupancy_text(main.occupancy)}.")
     if main.waves:
         show(f"Its grid is {words.waves_text(main.waves)}.")
@@ -197,15 +197,8 @@ def inspect_case(
             {"format": FORMAT, "machine": describe_machine(), **found, "results": [result | found]}
         )
         return
-    title = ", ".join(
-        filter(
-            None,
-            (
-                f"{asked.filter_name}, {case.variant.engine} {case.variant.name}",
-                wording.knobs_text(case),
-            ),
-        )
-    )
+    name = f"{case.variant.engine} {case.variant.name}"
+    title = ", ".join(filter(None, (asked.filter_name, name, wording.knobs_text(case))))
     show(Text(title + f", for {_card_text(card)}" * on_gpu + "\n", "bold"))
     _show_code(code, with_listings)
     if trace:

@@ -13,6 +13,7 @@ from kernelscope.results import FORMAT
 
 COMPUTE_BOUND = 10
 """Operations for each byte, past which arithmetic is the more telling rate."""
+_HEADINGS = "Filter", "Work", "Threads", "Ours", "Rate", "Peer", "Ratio", "Required", "Extra MB"
 
 
 def _target(required: float, met: bool) -> Text:
@@ -65,25 +66,8 @@ def show_races(filter_names: Sequence[str], as_json: bool) -> None:
         return
     if outcomes:
         show(Text(f"{machine['cpu']}, {machine['cores']} cores, {machine['vectors']}\n", "bold"))
-        headings = (
-            "Filter",
-            "Work",
-            "Threads",
-            "Ours",
-            "Rate",
-            "Peer",
-            "Ratio",
-            "Required",
-            "Extra MB",
-        )
-        show(
-            table(
-                headings,
-                [*map(_row, outcomes), *map(_mean_row, means(outcomes))],
-                numeric=headings[2:],
-            ),
-            "",
-        )
+        rows = [*map(_row, outcomes), *map(_mean_row, means(outcomes))]
+        show(table(_HEADINGS, rows, numeric=_HEADINGS[2:]), "")
     for name in filter_names:
         peers = dict.fromkeys(each.peer for each in outcomes if each.filter == name)
         show(f"{name}: the peer is {', '.join(peers)}." if peers else f"{name}: no library has it.")

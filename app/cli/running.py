@@ -8,7 +8,7 @@ import numpy as np
 from rich.text import Text
 
 from kernelscope import wording
-from kernelscope.cases import Inputs
+from kernelscope.cases import Case, Inputs
 from kernelscope.cli.asking import Asked, investigate
 from kernelscope.cli.options import split_list
 from kernelscope.cli.output import print_json, show, show_printed, table
@@ -25,7 +25,7 @@ from kernelscope.insight.evidence import Evidence
 from kernelscope.insight.outlook import floor_text
 from kernelscope.records.exporting import export
 from kernelscope.records.record import Record
-from kernelscope.results import explained, status_of, with_speedup
+from kernelscope.results import FAULTS, explained, status_of, with_speedup
 
 _COLOURS = {"ok": "green", "wrong": "red", "failed": "red", "skipped": "dim"}
 
@@ -48,15 +48,12 @@ def show_reports(reports: Sequence[Report], baseline: Report | None) -> None:
     show(table(headings, rows, numeric=headings[4:]))
     show()
     for report in reports:
-        plain = (
-            report.is_right and not report.crop and report.reference and report.reference.share == 1
-        )
-        message = "" if plain and len(reports) > 1 else report.message
+        is_whole = not report.crop and report.reference and report.reference.share == 1
+        message = "" if report.is_right and is_whole and len(reports) > 1 else report.message
         if report.details and len(reports) == 1:
             message += f"\n\n{report.details}"
-        if details := "; ".join(
-            filter(None, (wording.values_text(report), message, wording.transfers_text(report)))
-        ):
+        parts = wording.values_text(report), message, wording.transfers_text(report)
+        if details := "; ".join(filter(None, parts)):
             show(f"{report.case.variant.engine} {report.case.variant.name}: {details}")
     if any(report.crop for report in reports):
         show("Slow cases ran on a crop, and ≈ marks an estimate for the whole. --full runs it all.")
@@ -114,9 +111,8 @@ def run_one(engine: str | None, variant: str | None, output: Path | None, **argu
         images = asked.images()
         case = asked.case(engine, variant, Inputs.of(asked.filter, images))
         if output:
-            unknown = Layout(
-                (), np.dtype(np.uint8)
-            )  # The user's code runs only in a compute process.
+            # A user's filter knows its layout only in a compute process.
+            unknown = Layout((), np.dtype(np.uint8))
             layout = case.filter.layout(*case.inputs.arrays) if case.filter.built_in else unknown
             check_target(output, layout.shape, layout.dtype, case.has_pages)
             asked.check_not_input(output)
@@ -136,11 +132,8 @@ def choose_variants(
 ) -> tuple[list[Variant], int | None]:
     """An empty list stands for all. Also gives the baseline's place, where one is named."""
     filter_name, names = asked.filter_name, split_list(variants)
-    ladders = [
-        v
-        for engine in split_list(engines) or ENGINES
-        for v in catalogue.ladder(filter_name, engine)
-    ]
+    wanted = split_list(engines) or ENGINES
+    ladders = [each for engine in wanted for each in catalogue.ladder(filter_name, engine)]
     known = dict.fromkeys(each.name for each in ladders)
     for name in names:
         if name not in known:
@@ -172,17 +165,15 @@ def compare_ladder(
         images = asked.images()
         chosen, base = choose_variants(asked, engines, variants, baseline)
         inputs = Inputs.of(asked.filter, images)
-        cases = [asked.case(each.engine, each.name, inputs) for each in chosen]
+        cases = [Case.of(each, inputs, asked.values, asked.full) for each in chosen]
         evidence = investigate(session, cases, asked.card(session))
         if base is None:
-            timed = (
-                n for n, each in enumerate(evidence) if each.report.is_right and each.report.timing
-            )
-            base = next(timed, None)
+            reports = enumerate(each.report for each in evidence)
+            base = next((n for n, each in reports if each.is_right and each.timing), None)
         record = _record(session, images, evidence, base)
     for path in outputs:
         export(record, path)
     _present(record, evidence, base, asked.as_json)
     for path in () if asked.as_json else outputs:
         show(f"Saved {path}")
-    return int(strict and any(each.status in ("wrong", "failed") for each in record.results))
+    return int(strict and any(each.status in FAULTS for each in record.results))

@@ -22,6 +22,7 @@ from kernelscope.engines.variant import Variant
 from kernelscope.records import exporting
 from kernelscope.records.analysis import conclusions
 from kernelscope.records.record import SIZE, Record, SweptAxis
+from kernelscope.results import FAULTS
 from kernelscope.sweeps.ranges import is_several, listed_values
 from kernelscope.sweeps.search import Search
 from kernelscope.sweeps.sweep import Curve, Plan, Sweep
@@ -84,8 +85,9 @@ def _measure(sweep: Sweep, session: Session, outputs: Sequence[Path]) -> None:
             session.advance()
 
 
-def show_record(record: Record) -> None:
-    show(Text(exporting.title_of(record), "bold"), "\n")
+def _show_record(record: Record) -> None:
+    show(Text(exporting.title_of(record), "bold"))
+    show()
     show(table(*exporting.table_of(record), numeric=exporting.NUMERIC), "")
     for line in *conclusions(record), *exporting.findings_of(record):
         show(line)
@@ -128,9 +130,9 @@ def sweep_cases(
     if asked.as_json:
         print_json(record.document())
     elif record.results:
-        show_record(record)
+        _show_record(record)
         for path in outputs:
             show(f"Saved {path}")
     if interrupted:
         raise click.Abort
-    return int(strict and any(each.status in ("wrong", "failed") for each in record.results))
+    return int(strict and any(each.status in FAULTS for each in record.results))

@@ -171,9 +171,8 @@ class Job:
         self._note_fault(run)
         lapses = run.differs and self.report.is_right
         self._update(varies=self.report.varies or run.varies or lapses)
-        self._repeat_differs = run.differs and (
-            self.report.verdict is None or self.report.verdict.right
-        )
+        verdict = self.report.verdict
+        self._repeat_differs = run.differs and (verdict is None or verdict.right)
         if run.sample and alone:
             self.seconds = run.sample.wall
             self._add(run.sample, loops)

@@ -1,5 +1,6 @@
 """Compiled code, occupancy and traces in words, for the window and the command line alike."""
 
+from kernelscope.engines.ceilings import Level
 from kernelscope.engines.code import CpuKernel, GpuKernel
 from kernelscope.engines.cuda.occupancy import LIMITER_WORDS, Occupancy, Waves
 from kernelscope.engines.cuda.traces import Access, Trace
@@ -66,16 +67,12 @@ def vectors_text(kernel: CpuKernel) -> str:
 
 
 def cpu_kernel_text(kernel: CpuKernel) -> str:
-    text = (
-        f"{kernel.instructions:,} instructions, {kernel.float64_instructions:,} in "
-        f"float64; {vectors_text(kernel)}."
-    )
+    float64 = f"{kernel.float64_instructions:,} in float64"
+    text = f"{kernel.instructions:,} instructions, {float64}; {vectors_text(kernel)}."
     if (executed := kernel.operations_per_sample) is None:
         return text
-    return (
-        f"{text} It executed {executed:,.{0 if executed >= 10 else 1}f} "
-        "operations for each input sample."
-    )
+    decimals = 0 if executed >= 10 else 1
+    return f"{text} It executed {executed:,.{decimals}f} operations for each input sample."
 
 
 def cost_text(access: Access) -> str:
@@ -109,32 +106,28 @@ def coverage_text(trace: Trace) -> str:
     return f"Traced {trace.traced_blocks:,} of {counted(trace.blocks, 'block')}{part}."
 
 
-def _size_text(size: int) -> str:
-    return f"{size / 2**20:g} MB" if size >= 2**20 else f"{size / 2**10:g} kB"
+def _level_text(level: Level) -> str:
+    if not (size := level.size):
+        return "Memory"
+    amount = f"{size / 2**20:g} MB" if size >= 2**20 else f"{size / 2**10:g} kB"
+    return f"{level.name} ({amount})"
 
 
 def ceilings_table(ceilings: Ceilings) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
     """Headings and rows."""
     cpu, gpu = ceilings
-    rates = {
-        f"{each.name} ({_size_text(each.size)}), GB/s"
-        if each.size
-        else "Memory, GB/s": each.bandwidth
-        for each in cpu.levels
-    } | {"float32, GFLOP/s": cpu.float32, "float64, GFLOP/s": cpu.float64}
+    rates = {f"{_level_text(each)}, GB/s": each.bandwidth for each in cpu.levels}
+    rates |= {"float32, GFLOP/s": cpu.float32, "float64, GFLOP/s": cpu.float64}
     rows = [(name, *(f"{each / 1e9:,.0f}" for each in rate)) for name, rate in rates.items()]
     rows.append(("Starting the threads", "", duration_text(cpu.region_seconds)))
     if gpu:
-        names = (
-            "memory, GB/s",
-            "upload, GB/s",
-            "download, GB/s",
-            "float32, GFLOP/s",
-            "float64, GFLOP/s",
-        )
-        rows += [
-            (f"GPU {name}", "", f"{rate / 1e9:,.0f}")
-            for name, rate in zip(names, gpu, strict=False)
-        ]
+        on_gpu = {
+            "memory, GB/s": gpu.memory,
+            "upload, GB/s": gpu.upload,
+            "download, GB/s": gpu.download,
+            "float32, GFLOP/s": gpu.float32,
+            "float64, GFLOP/s": gpu.float64,
+        }
+        rows += [(f"GPU {name}", "", f"{rate / 1e9:,.0f}") for name, rate in on_gpu.items()]
         rows.append(("GPU launch", "", duration_text(gpu.launch_seconds)))
     return ("Ceiling", "1 thread", counted(cpu.cores, "core")), rows

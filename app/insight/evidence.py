@@ -46,19 +46,15 @@ def _questions(report: Report, card: Card, measurement: int) -> dict[str, Questi
     case = report.case
     if report.failure or not (report.verdict or report.skipped):
         return {}
-    asked = (
-        {"ceilings": ceilings_question(measurement)}
-        if report.is_right and not report.emulated
-        else {}
-    )
+    asked = {}
+    if report.is_right and not report.emulated:
+        asked["ceilings"] = ceilings_question(measurement)
     if case.variant.engine != "cuda":
         return asked | {"tally": tally_question(case)}
-    traced = (
-        {}
-        if case.variant.origin and case.variant.origin[-1].is_cuda_c
-        else {"trace": trace_question(case)}
-    )
-    return asked | {"code": code_question(case, card)} | traced
+    asked["code"] = code_question(case, card)
+    if not (case.variant.origin and case.variant.origin[-1].is_cuda_c):
+        asked["trace"] = trace_question(case)
+    return asked
 
 
 def questions_for(report: Report, card: Card, measurement: int = 0) -> list[Question]:
@@ -73,9 +69,8 @@ def evidence_on(
     report_on: Callable[[Case], Report | None],
     measurement: int = 0,
 ) -> Evidence:
-    replies = {
-        name: reply_to(question) for name, question in _questions(report, card, measurement).items()
-    }
+    asked = _questions(report, card, measurement)
+    replies = {name: reply_to(question) for name, question in asked.items()}
     found: dict[str, Any] = {n: r.value for n, r in replies.items() if isinstance(r, Answer)}
     single = companion(report)
     return Evidence(report, card, **found, alone=report_on(single) if single else None)

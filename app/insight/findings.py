@@ -47,10 +47,8 @@ class _Placed(NamedTuple):
 
 
 def _placed(evidence: Evidence) -> _Placed | None:
-    report, roof = (
-        evidence.report,
-        evidence.ceilings and roof_for(evidence.report, evidence.ceilings),
-    )
+    report = evidence.report
+    roof = evidence.ceilings and roof_for(report, evidence.ceilings)
     if not (roof and report.is_right and report.timing and report.work):
         return None
     moving, computing = (each / report.timing.median for each in roof.seconds(report.work))
@@ -68,28 +66,22 @@ def _kernels(evidence: Evidence) -> tuple[GpuKernel, ...]:
 
 
 def _accesses(evidence: Evidence, space: str) -> list[Access]:
-    return (
-        [each for each in evidence.trace.accesses if each.space == space] if evidence.trace else []
-    )
+    accesses = evidence.trace.accesses if evidence.trace else ()
+    return [each for each in accesses if each.space == space]
 
 
-def _traced(kind: str, advice: str) -> Callable[[Evidence], str]:
-    def rule(evidence: Evidence) -> str:
-        problems = evidence.trace.problems if evidence.trace else ()
-        texts = (
-            f"In the emulator, {each.text}. {advice}" for each in problems if each.kind == kind
-        )
-        return next(texts, "")
-
-    return rule
+def _traced(evidence: Evidence, kind: str, advice: str) -> str:
+    for problem in evidence.trace.problems if evidence.trace else ():
+        if problem.kind == kind:
+            return f"In the emulator, {problem.text}. {advice}"
+    return ""
 
 
 def _race(evidence: Evidence) -> str:
     report = evidence.report
     is_parallel = report.case.variant.engine == "cuda" or threads_of(report) > 1
-    if traced := _traced("race", "Put a barrier or a new launch between, or use an atomic.")(
-        evidence
-    ):
+    advice = "Put a barrier or a new launch between, or use an atomic."
+    if traced := _traced(evidence, "race", advice):
         return traced
     if report.varies and is_parallel and not report.is_right:
         return (
@@ -99,15 +91,19 @@ def _race(evidence: Evidence) -> str:
     return ""
 
 
+def _divergent_barrier(evidence: Evidence) -> str:
+    return _traced(evidence, "barrier", "Let every thread reach it, and guard only the work.")
+
+
+def _out_of_bounds(evidence: Evidence) -> str:
+    return _traced(evidence, "out-of-bounds", "Guard the index at the edges.")
+
+
 def _dead_code(evidence: Evidence) -> str:
     advice = "Store the result, and time it again."
     tally, is_wrong = evidence.tally, bool(evidence.report.verdict) and not evidence.report.is_right
-    if (
-        tally
-        and tally.unused
-        and is_wrong
-        and tally.counts.operations < MOSTLY * (tally.least or math.inf)
-    ):
+    did_little = tally and tally.counts.operations < MOSTLY * (tally.least or math.inf)
+    if tally and tally.unused and is_wrong and did_little:
         needed = f", where the filter needs {tally.least:,.0f}" if tally.least else ""
         return (
             f"Nothing uses {' or '.join(tally.unused)}, so the compiler deleted that work: "
@@ -118,8 +114,8 @@ def _dead_code(evidence: Evidence) -> str:
         if kernel.cubin.global_loads == 0 and (kernel.name in loading or evidence.report.skipped):
             return (
                 f"{kernel.name} compiles to {kernel.cubin.instructions} instructions and not one "
-                "load: nothing that it stores depends on its input, so the "
-                f"work was deleted. {advice}"
+                "load: nothing that it stores depends on its input, so the work was deleted. "
+                f"{advice}"
             )
         if kernel.unused and is_wrong:
             return (
@@ -162,10 +158,9 @@ def _compute_bound(evidence: Evidence) -> str:
         return ""
     peak = placed.roof.peak / 1e9
     return (
-        f"It does {placed.of_peak * peak:,.0f} GFLOP/s of a peak of "
-        f"{peak:,.0f}, while memory needs "
-        f"at most {max(placed.of_bandwidth, 0.01):.0%} of its time. More cores or fewer operations "
-        "will help, and rearranging memory will not."
+        f"It does {placed.of_peak * peak:,.0f} GFLOP/s of a peak of {peak:,.0f}, while memory "
+        f"needs at most {max(placed.of_bandwidth, 0.01):.0%} of its time. More cores or fewer "
+        "operations will help, and rearranging memory will not."
     )
 
 
@@ -179,11 +174,11 @@ def _thread_overhead(evidence: Evidence) -> str:
     is_too_short = has_threads and one.median < min(FEW_REGIONS * region, SLOWER * ours.median)
     if threads > CORES or not (is_slower or is_too_short):
         return ""
+    together, single, start = map(duration_text, (ours.median, one.median, region))
     return (
-        f"{threads} threads take {duration_text(ours.median)} and one takes "
-        f"{duration_text(one.median)}; each start of the threads costs "
-        f"{duration_text(region)} here. "
-        "Give each start more work: a larger input, or the threads on the outermost loop."
+        f"{threads} threads take {together} and one takes {single}; each start of the threads "
+        f"costs {start} here. Give each start more work: a larger input, or the threads on the "
+        "outermost loop."
     )
 
 
@@ -207,11 +202,10 @@ def _not_vectorised(evidence: Evidence) -> str:
         return ""
     if (share := tally.counts.in_vectors / tally.counts.operations) >= SELDOM:
         return ""
+    amount = f"Only {share:.0%}" if share >= 0.005 else "None"
     return (
-        f"{'Only ' + format(share, '.0%') if share >= 0.005 else 'None'} of its operations ran in "
-        "vector registers. Make the innermost loop a plain one along a "
-        "row, with no branch, call or "
-        "sum that carries from one turn to the next."
+        f"{amount} of its operations ran in vector registers. Make the innermost loop a plain one "
+        "along a row, with no branch, call or sum that carries from one turn to the next."
     )
 
 
@@ -244,19 +238,16 @@ def _transfer_bound(evidence: Evidence) -> str:
         moving, kernel = moves.upload + moves.download, report.timing.median
         if moving < DWARFING * kernel:
             return ""
-        return (
-            f"Transfers take {duration_text(moving)}, and the kernel "
-            f"{duration_text(kernel)}. {advice}"
-        )
+        transfers, computing = duration_text(moving), duration_text(kernel)
+        return f"Transfers take {transfers}, and the kernel {computing}. {advice}"
     floor, trace = floor_of(report, evidence.card), evidence.trace
     is_light = trace and trace.least and trace.executed < 2 * trace.least
     if not (floor and is_light and floor.transfers >= DWARFING_FLOOR * floor.kernel):
         return ""
+    transfers, computing = duration_text(floor.transfers), duration_text(floor.kernel)
     return (
-        f"By the {evidence.card.name}'s specifications, not by "
-        "measurement, transfers need at least "
-        f"{duration_text(floor.transfers)}, and the kernel only "
-        f"{duration_text(floor.kernel)}. {advice}"
+        f"By the {evidence.card.name}'s specifications, not by measurement, transfers need at "
+        f"least {transfers}, and the kernel only {computing}. {advice}"
     )
 
 
@@ -324,8 +315,8 @@ def _noisy(evidence: Evidence) -> str:
 
 RULES: dict[str, Callable[[Evidence], str]] = {
     "race": _race,
-    "divergent-barrier": _traced("barrier", "Let every thread reach it, and guard only the work."),
-    "out-of-bounds": _traced("out-of-bounds", "Guard the index at the edges."),
+    "divergent-barrier": _divergent_barrier,
+    "out-of-bounds": _out_of_bounds,
     "dead-code": _dead_code,
     "more-work": _more_work,
     "transfer-bound": _transfer_bound,

@@ -12,10 +12,10 @@ def floor_text(report: Report, card: Card, others: Mapping[str, Report]) -> str:
     """`others` are by name."""
     if (floor := floor_of(report, card)) is None:
         return ""
+    transfers, kernel = duration_text(floor.transfers), duration_text(floor.kernel)
     text = (
-        f"A bound from the {card.name}'s specifications, not a time: at least "
-        f"{duration_text(floor.transfers)} of transfers and "
-        f"{duration_text(floor.kernel)} of kernel."
+        f"A bound from the {card.name}'s specifications, not a time: at least {transfers} of "
+        f"transfers and {kernel} of kernel."
     )
     timed = {
         name: each.timing.median

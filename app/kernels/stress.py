@@ -23,23 +23,15 @@ from kernelscope.engines.image import Array, Image, full_scale
 from kernelscope.engines.knobs import BLOCK, CHUNK, CORES, GRID, MAX_REGISTERS, THREADS
 from kernelscope.engines.settings import Setting, Value
 from kernelscope.engines.variant import Variant
+from kernelscope.insight.describing import counted
 from kernelscope.insight.inspection import trace_of_whole
 from kernelscope.measure import checking
 from kernelscope.results import Status, case_fields
 
 SHAPES = (
     *((1, 1), (1, 2), (2, 1), (2, 2), (1, 7), (7, 1), (3, 5), (8, 8), (15, 17), (16, 16)),
-    *(
-        (1, 257),
-        (257, 1),
-        (17, 33),
-        (32, 32),
-        (31, 65),
-        (64, 64),
-        (67, 129),
-        (256, 256),
-        (383, 517),
-    ),
+    *((1, 257), (257, 1), (17, 33), (32, 32), (31, 65), (64, 64), (67, 129)),
+    *((256, 256), (383, 517)),
 )
 """(rows, cols), by rising size."""
 LONG_SHAPE = 1021, 1531
@@ -109,19 +101,16 @@ def _try(case: Case, repeats: int) -> _Tried:
         return _Tried("", 0, f"{type(error).__name__}: {error}")
     out = SharedArray(*layout, guarded=True)
     reference_seconds, start = time.perf_counter() - start, time.perf_counter()
-    is_long, overlaps = (
-        case.spatial_shape[-2:] == LONG_SHAPE and repeats == REPEATS and CORES > 1,
-        0,
-    )
+    is_long = case.spatial_shape[-2:] == LONG_SHAPE and repeats == REPEATS and CORES > 1
+    overlaps = 0
     for repeat in itertools.count():
         before = time.perf_counter()
         run = tasks.produce(case, None, out, warm=False, byte=checking.POISONS[repeat % 2])
         seconds = time.perf_counter() - before
         verdict = checking.judge(definition, inputs, out.array, expected, whole)
         if problem := run.fault or ("" if verdict.right else verdict.message):
-            return _Tried(
-                f"it was right {repeat} times, and then {problem}" if repeat else problem, 0
-            )
+            earlier = f"it was right {counted(repeat, 'time')}, and then " if repeat else ""
+            return _Tried(earlier + problem, 0)
         overlaps += bool(run.sample and (run.sample.cpu or 0) > OVERLAPPING * run.sample.wall)
         spent = time.perf_counter() - start
         is_done = repeat + 1 >= repeats or (repeat and spent > REPEAT_SECONDS)
@@ -190,16 +179,14 @@ class Stress:
         trial = self._trial
         if not isinstance(reply, Answer):
             status: Status = "skipped" if reply.skipped else "failed"
-            self.outcome = Outcome(
-                status, reply.reason, self.count, None if reply.skipped else trial
-            )
+            failing = None if reply.skipped else trial
+            self.outcome = Outcome(status, reply.reason, self.count, failing)
         elif reply.value.problem:
             self.outcome = Outcome("wrong", reply.value.problem, self.count, trial)
         else:
             self._undefined += filter(None, [reply.value.undefined])
-            self._too_slow = (
-                reply.value.seconds > SLOW_SECONDS and math.prod(trial.case.spatial_shape) > 1000
-            )
+            is_large = math.prod(trial.case.spatial_shape) > 1000
+            self._too_slow = is_large and reply.value.seconds > SLOW_SECONDS
             if following := next(self._trials, None):
                 self._trial = following
             else:

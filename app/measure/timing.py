@@ -96,12 +96,8 @@ def differ(first: Timing, second: Timing) -> bool:
 
 def duration_text(seconds: float) -> str:
     """Three significant figures, in a fitting unit."""
-    for unit, size, limit in (
-        ("µs", 1e-6, 999.5),
-        ("ms", 1e-3, 999.5),
-        ("s", 1, 120),
-        ("min", 60, 120),
-    ):
+    units = ("µs", 1e-6, 999.5), ("ms", 1e-3, 999.5), ("s", 1, 120), ("min", 60, 120)
+    for unit, size, limit in units:
         if seconds / size < limit:
             return f"{seconds / size:#.3g}".rstrip(".") + f" {unit}"
     return f"{seconds / 3600:,.1f} h"

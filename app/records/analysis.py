@@ -160,12 +160,10 @@ def _serial_shares(record: Record) -> Iterator[str]:
         if share >= 1:
             yield f"{name} gains nothing from threads."
         else:
-            limit = (
-                f", so no number of cores would pass {ratio_text(1 / share)}"
-                if share > 0.02
-                else ""
-            )
-            yield f"{name} fits a serial share of {share:.0%}{limit}."
+            fit = f"{name} fits a serial share of {share:.0%}"
+            if share > 0.02:
+                fit += f", so no number of cores would pass {ratio_text(1 / share)}"
+            yield f"{fit}."
 
 
 def conclusions(record: Record) -> list[str]:
@@ -174,18 +172,16 @@ def conclusions(record: Record) -> list[str]:
         said.append(swept.conclusion)
     elif (best := fastest(record)) is not None and (timing := right_timing(record.results[best])):
         curve, *at = swept.places[best]
-        where = ", ".join(
-            filter(None, (swept.curves[curve] * (len(swept.curves) > 1), place_text(swept, at)))
-        )
+        name = swept.curves[curve] * (len(swept.curves) > 1)
+        where = ", ".join(filter(None, (name, place_text(swept, at))))
         others = (right_timing(record.results[n]) for n in ranked(record.results)[1:])
         ties = sum(not differ(timing, other) for other in others if other)
         close = f", and {ties} more cannot be told from it" * bool(ties)
         said.append(f"Fastest: {where}, at {duration_text(timing.median)}{close}.")
     said += [*_serial_shares(record), *(each.text for each in crossings(record))]
     if wrong := sum(each.status == "wrong" for each in record.results):
-        said.append(
-            f"{wrong} of {len(record.results)} points {'is' if wrong == 1 else 'are'} wrong."
-        )
+        verb = "is" if wrong == 1 else "are"
+        said.append(f"{wrong} of {len(record.results)} points {verb} wrong.")
     if any(each.emulated for each in record.results):
         said.append("Emulated points have no time.")
     return said

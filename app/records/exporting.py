@@ -19,7 +19,7 @@ from kernelscope.records.analysis import conclusions, swept_of, value_text
 from kernelscope.records.plotting import plots_of
 from kernelscope.records.record import SIZE, Record
 from kernelscope.results import Result, whole_timing
-from kernelscope.wording import VERDICTS
+from kernelscope.wording import status_text
 
 FORMATS = {
     ".json": "Results, which Kernelscope opens",
@@ -81,6 +81,10 @@ def _settings(record: Record, result: Result) -> str:
     return ", ".join([*size, *(f"{name} {value_text(value)}" for name, value in shown.items())])
 
 
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.0%}"
+
+
 def _row(record: Record, result: Result) -> dict[str, str]:
     timing, rough = whole_timing(result), "≈ " * bool(result.estimated_ms)
     gain = ratio_text(result.speedup) if result.speedup else ""
@@ -89,17 +93,13 @@ def _row(record: Record, result: Result) -> dict[str, str]:
         "Engine": result.engine,
         "Variant": result.variant,
         "Settings": _settings(record, result),
-        "Verdict": "✓ Part right"
-        if result.status == "ok" and result.crop
-        else VERDICTS[result.status] or "Not run",
+        "Verdict": status_text(result.status, bool(result.crop)),
         "Time": rough + duration_text(timing.median) if timing else "emulated" * result.emulated,
         "±": f"{timing.spread:.1%}" if timing and timing.count > 1 else "",
         "CPU": rough + duration_text(timing.cpu) if timing and timing.cpu else "",
         "Speed-up": "no difference" if result.speedup_note == NO_DIFFERENCE else gain,
-        "Occupancy": "" if result.occupancy is None else f"{result.occupancy:.0%}",
-        "Load efficiency": ""
-        if result.load_efficiency is None
-        else f"{result.load_efficiency:.0%}",
+        "Occupancy": _percent(result.occupancy),
+        "Load efficiency": _percent(result.load_efficiency),
         "Note": result.message * (result.status != "ok"),
     }
 
@@ -175,9 +175,8 @@ def html_table(record: Record) -> str:
     def line(tag: str, cells: Sequence[str]) -> str:
         sides = ("right" if name in NUMERIC else "left" for name in headings)
         pairs = zip(sides, map(html.escape, cells), strict=True)
-        return (
-            "<tr>" + "".join(f'<{tag} align="{s}">{text}</{tag}>' for s, text in pairs) + "</tr>\n"
-        )
+        row = "".join(f'<{tag} align="{side}">{text}</{tag}>' for side, text in pairs)
+        return f"<tr>{row}</tr>\n"
 
     body = line("th", headings) + "".join(line("td", row) for row in rows)
     found = "".join(f"<li>{html.escape(each)}</li>\n" for each in findings_of(record))

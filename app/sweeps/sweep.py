@@ -7,13 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from kernelscope.cases import Case, Inputs
-from kernelscope.compute.report import Report
 from kernelscope.compute.session import Session
 from kernelscope.engines import catalogue
 from kernelscope.engines.cuda.cards import Card
 from kernelscope.engines.errors import InputError
 from kernelscope.engines.image import Image
-from kernelscope.engines.knobs import THREADS
 from kernelscope.engines.settings import Setting
 from kernelscope.engines.variant import Variant
 from kernelscope.files.reading import MAX_PIXELS, check_size
@@ -95,17 +93,11 @@ class Sweep:
         """Coarse first."""
         orders = [coarse_first(len(axis.values)) for axis in self.axes]
         turns = sorted(itertools.product(*map(range, map(len, orders))), key=lambda t: (max(t), t))
-        places = (
-            (
-                number,
-                *(
-                    order[at] if axis.name in curve.settings() else EVERYWHERE
-                    for axis, order, at in zip(self.axes, orders, turn, strict=True)
-                ),
-            )
-            for turn in turns
-            for number, curve in enumerate(self.plan.curves)
-        )
+        places: list[Place] = []
+        for turn, (number, curve) in itertools.product(turns, enumerate(self.plan.curves)):
+            own, steps = curve.settings(), zip(self.axes, orders, turn, strict=True)
+            at = (order[step] if axis.name in own else EVERYWHERE for axis, order, step in steps)
+            places.append((number, *at))
         return list(dict.fromkeys(places))
 
     def values_at(self, place: Place) -> dict[str, Any]:
@@ -145,6 +137,7 @@ class Sweep:
             for group in (definition.parameters, variant.knobs)
         )
         sides = INPUT_SIZE.parse(values[SIZE]) if SIZE in values else None
+        shape = sides[::-1] if isinstance(sides, tuple) else self.plan.images[0].spatial_shape
         return Result(
             filter=variant.filter,
             variant=variant.name,
@@ -153,9 +146,7 @@ class Sweep:
             knobs=knobs,
             status="skipped",
             message=reason,
-            shape=[
-                *(sides[::-1] if isinstance(sides, tuple) else self.plan.images[0].spatial_shape)
-            ],
+            shape=list(shape),
         )
 
     def _begin(self, session: Session) -> None:
@@ -181,8 +172,9 @@ class Sweep:
         session.ask(questions, GROUP)
         replies = session.replies()
         if not any(each.activity for each in own.values()) and all(map(replies.get, questions)):
+            by_case = {each.case: each for each in own.values()}
             for place, report in own.items():
-                evidence = evidence_on(report, self.plan.card, replies.get, self._alone(own))
+                evidence = evidence_on(report, self.plan.card, replies.get, by_case.get)
                 self.results[place] = replace(explained(evidence), output=None)
             self._begin(session)
             return True
@@ -194,11 +186,6 @@ class Sweep:
         }
         self.results |= early
         return bool(early)
-
-    @staticmethod
-    def _alone(own: Mapping[Place, Report]) -> Any:
-        singles = {r.case: r for r in own.values() if r.case.values.get(THREADS.keyword) == 1}
-        return singles.get
 
     def stop(self, session: Session) -> None:
         """What was measured is kept."""
