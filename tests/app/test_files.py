@@ -40,11 +40,8 @@ def test_other_awkward_files():
     assert (rotated[18:] < 15).all()
     assert ks.load(AWKWARD / "really-png.JPG").shape == (8, 8)
     stack = ks.load(AWKWARD / "stack.tif")
-    assert (stack.shape, stack.dtype, stack[:, 0, 0].tolist()) == (
-        (5, 8, 8),
-        np.float32,
-        [0, 1, 2, 3, 4],
-    )
+    assert (stack.shape, stack.dtype) == ((5, 8, 8), np.float32)
+    assert stack[:, 0, 0].tolist() == [0, 1, 2, 3, 4]
 
 
 @pytest.mark.skipif(not PNGSUITE.is_dir(), reason="PngSuite is not beside the project")
@@ -96,9 +93,8 @@ def test_bad_files_are_refused_by_name_and_cause(tmp_path):
     np.save(tmp_path / "pickled.npy", np.array([{}]), allow_pickle=True)
     for name in "whole.png", "whole.tif", "whole.npy":
         write_image(tmp_path / name, picture((99, 99)))
-        (tmp_path / name.replace("whole", "half")).write_bytes(
-            (tmp_path / name).read_bytes()[:3000]
-        )
+        start = (tmp_path / name).read_bytes()[:3000]
+        (tmp_path / name.replace("whole", "half")).write_bytes(start)
     for path, cause in {
         tmp_path / "missing.png": "no such file",
         tmp_path: "cannot read",
@@ -243,9 +239,8 @@ def test_a_shape_that_the_format_cannot_hold_is_refused(tmp_path, name, shape, s
 
 def test_a_narrow_noisy_png_is_saved_with_the_old_files_permissions(tmp_path):
     (path := tmp_path / "a.png").touch(0o600)
-    mode, noise = (
-        path.stat().st_mode,
-        np.random.default_rng(0).integers(0, 256, (5000, 2), np.uint8),
-    )
+    mode = path.stat().st_mode
+    noise = np.random.default_rng(0).integers(0, 256, (5000, 2), np.uint8)
     write_image(path, noise[:, ::2])
-    assert (np.array_equal(ks.load(path), noise[:, ::2]), path.stat().st_mode) == (True, mode)
+    assert np.array_equal(ks.load(path), noise[:, ::2])
+    assert path.stat().st_mode == mode

@@ -48,10 +48,8 @@ def ids(report, **more):
 
 def found(name, variant, engine="serial", image=None, **values):
     image = picture((64, 128, 3)) if image is None else image
-    return {
-        each["id"]
-        for each in ks.run(name, image, engine=engine, variant=variant, **values).findings
-    }
+    result = ks.run(name, image, engine=engine, variant=variant, **values)
+    return {each["id"] for each in result.findings}
 
 
 def test_memory_and_compute_bound():
@@ -96,15 +94,15 @@ def test_whether_the_cpu_beats_a_cards_floor_is_computed():
     emulated = replace(timed("grey", 1, "cuda"), timing=None, emulated=True)
     quick, slow = (floor_text(emulated, CARD, {"It": timed("grey", s)}) for s in (3e-5, 4e-5))
     assert "specifications, not a time: at least 31.7 µs of transfers and 2.78 µs" in quick
-    assert (quick.endswith("the CPU wins."), slow.endswith("might win.")) == (True, True)
+    assert quick.endswith("the CPU wins.")
+    assert slow.endswith("might win.")
 
 
 def test_outputs_that_vary_are_a_race_only_on_several_threads_and_when_wrong():
     wrong = replace(timed("grey", 1, "multicore", right=False, threads=2), varies=True)
     assert "race" in ids(wrong)
-    assert "race" not in ids(replace(wrong, varies=False)) | ids(
-        replace(wrong, verdict=Verdict(True))
-    )
+    assert "race" not in ids(replace(wrong, varies=False))
+    assert "race" not in ids(replace(wrong, verdict=Verdict(True)))
     assert "race" not in ids(replace(timed("grey", 1, right=False), varies=True))
 
 
@@ -119,10 +117,8 @@ def test_outputs_that_vary_are_a_race_only_on_several_threads_and_when_wrong():
 )
 def test_what_cpu_code_executes(finding, name, fires, must_not):
     image = picture((24, 64))
-    assert [finding in found(name, each, image=image) for each in (fires, must_not)] == [
-        True,
-        False,
-    ]
+    assert finding in found(name, fires, image=image)
+    assert finding not in found(name, must_not, image=image)
 
 
 @needs_compiler

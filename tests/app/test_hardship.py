@@ -94,7 +94,8 @@ def test_a_huge_picture_is_refused_from_its_header(command, tmp_path):
     content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
     path.write_bytes(content)
     status, _, error = command("run grey huge.png")
-    assert (status, "huge.png has 400 megapixels" in error) == (2, True)
+    assert status == 2
+    assert "huge.png has 400 megapixels" in error
 
 
 def test_labels_go_into_a_png_only_while_they_fit(tmp_path):

@@ -78,19 +78,14 @@ def test_bad_arguments(arguments, keywords, message):
 def test_a_result():
     image = picture((60, 60))
     result = ks.run("nlm", image, window=7, patch=3, threads=1)
-    assert (result.status, result.emulated, result.speedup, result.checked_share) == (
-        "ok",
-        False,
-        None,
-        1,
-    )
+    assert (result.status, result.checked_share) == ("ok", 1)
+    assert (result.emulated, result.speedup) == (False, None)
     assert result.parameters == {"window": 7, "patch": 3, "sigma": 0.3}
     assert result.knobs == {"threads": 1, "chunk": "auto"}
     assert result.interval_ms[0] <= result.median_ms <= result.interval_ms[1]
     assert result.samples >= 6
-    assert np.array_equal(
-        result.output, ks.apply("nlm", image, **result.parameters, **result.knobs)
-    )
+    again = ks.apply("nlm", image, **result.parameters, **result.knobs)
+    assert np.array_equal(result.output, again)
 
 
 def test_dead_store_is_wrong():
@@ -103,9 +98,8 @@ def test_a_slow_case_on_a_large_image_is_estimated_and_cropped():
     result = ks.run("nlm", np.tile(picture((100, 100)), (20, 20)), variant="per-pixel-fft")
     (top, bottom), (left, right) = result.crop
     assert result.status == "ok"
-    assert result.message.startswith(
-        f"right on this part, the middle {right - left}×{bottom - top}"
-    )
+    size = f"{right - left}×{bottom - top}"
+    assert result.message.startswith(f"right on this part, the middle {size}")
     assert result.estimated_ms == pytest.approx(result.median_ms * 2000**2 / result.output.size)
 
 
@@ -252,11 +246,9 @@ def test_an_error_is_a_failed_result():
         raise ZeroDivisionError("oh no")
 
     result = run_own(raises)
-    assert (result.status, result.message, result.median_ms) == (
-        "failed",
-        f"test_library.py line {raises.__code__.co_firstlineno + 1}: ZeroDivisionError: oh no",
-        None,
-    )
+    assert (result.status, result.median_ms) == ("failed", None)
+    line = raises.__code__.co_firstlineno + 1
+    assert result.message == f"test_library.py line {line}: ZeroDivisionError: oh no"
 
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):

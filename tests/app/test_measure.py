@@ -49,9 +49,8 @@ def test_transfers_count_end_to_end_only():
 
 def test_durations():
     seconds = [4.2e-5, 9.996e-4, 0.019, 0.25, 2.1, 100, 600]
-    assert [duration_text(each) for each in seconds] == [
-        *("42.0 µs", "1.00 ms", "19.0 ms", "250 ms", "2.10 s", "100 s", "10.0 min")
-    ]
+    texts = ["42.0 µs", "1.00 ms", "19.0 ms", "250 ms", "2.10 s", "100 s", "10.0 min"]
+    assert [duration_text(each) for each in seconds] == texts
 
 
 def test_only_slow_cases_are_cropped():
@@ -69,10 +68,8 @@ def test_only_slow_cases_are_cropped():
 
 @given(st.integers(1, 3000), st.integers(1, 3000), st.sampled_from([1, 1e3, 1e5, 1e7]))
 def test_tiles_never_overlap_and_always_hold_the_corners_and_edges(rows, cols, cost):
-    tiles, covered = (
-        checking.plan_tiles((rows, cols), rows * cols * cost),
-        np.zeros((rows, cols), np.uint8),
-    )
+    tiles = checking.plan_tiles((rows, cols), rows * cols * cost)
+    covered = np.zeros((rows, cols), np.uint8)
     for tile in tiles:
         covered[tile] += 1
     assert covered.max() == 1

@@ -53,7 +53,9 @@ def test_the_manuals_files_and_commands_work(command, tmp_path):
             )
             assert (status, "✗" in out, "!" in out) == (0, False, False), error + out
             printed.append(out)
-    assert ("float64" in printed[0], "band 64" in printed[2], "64×4" in printed[4]) == (True,) * 3
+    assert "float64" in printed[0]
+    assert "band 64" in printed[2]
+    assert "64×4" in printed[4]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
@@ -107,10 +109,10 @@ def test_a_bad_kernel_costs_only_its_own_result(command, write):
         "chats": ("ok", "exact"),
         "tuned": ("ok", "exact"),
     }.items():
-        assert (results[name]["status"], said in results[name]["message"]) == (wanted, True), (
-            results[name]
-        )
-    assert (status, results["chats"]["printed"], "{hello" in error) == (0, "{hello", True)
+        assert results[name]["status"] == wanted, results[name]
+        assert said in results[name]["message"]
+    assert (status, results["chats"]["printed"]) == (0, "{hello")
+    assert "{hello" in error
 
 
 @pytest.mark.parametrize(
@@ -130,9 +132,8 @@ def test_a_bad_kernel_costs_only_its_own_result(command, write):
 def test_a_file_that_cannot_load_gets_one_line(command, write, name, text, said):
     write(text, name)
     status, _, error = command(f"run grey --kernels {name}")
-    assert (status, error.count("\n"), error.startswith(f"kernelscope: {said}")) == (2, 1, True), (
-        error
-    )
+    assert (status, error.count("\n")) == (2, 1), error
+    assert error.startswith(f"kernelscope: {said}")
 
 
 def test_what_a_file_prints_as_it_loads_is_shown_once_and_as_the_files(command, write):
@@ -225,17 +226,16 @@ def test_stress_finds_the_smallest_failing_input(command, write, tmp_path, case,
     write(STRESSED)
     status, document, _ = command(f"check {case} --kernels mine.py --json -o failing.npy")
     (result,) = document["results"]
-    assert (status, said in result["message"]) == (1, True), result["message"]
-    assert (
-        list(np.load(tmp_path / "failing.npy").shape[:2])
-        == result["shape"]
-        == (shape or result["shape"])
-    )
+    assert said in result["message"]
+    assert status == 1
+    assert list(np.load(tmp_path / "failing.npy").shape[:2]) == result["shape"]
+    assert shape in (None, result["shape"])
 
 
 def test_stress_passes_a_tuned_kernel(command):
     status, text, _ = command("check copy --engine cuda --block 7x3")
-    assert (status, "no fault found in 19 trials" in text) == (0, True), text
+    assert "no fault found in 19 trials" in text
+    assert status == 0
 
 
 @needs_compiler
@@ -253,28 +253,23 @@ def test_cuda_c_without_a_gpu_is_compiled_and_not_run(command, write):
         assert (status, result["occupancy"]) == (0, 1)
         assert "float64" in [each["id"] for each in result["findings"]]
         if isinstance(find_gpu(), str):
-            assert (result["status"], result["median_ms"], "not run" in result["message"]) == (
-                "skipped",
-                None,
-                True,
-            )
+            assert (result["status"], result["median_ms"]) == ("skipped", None)
+            assert "not run" in result["message"]
         else:
-            assert (result["status"], result["median_ms"] > 0) == ("ok", True)
+            assert result["status"] == "ok"
+            assert result["median_ms"] > 0
     write(text.replace("sample_t", "float"), "mine.cu")
     status, text, _ = command("run grey --kernels mine.cu --variant my_c_grey")
-    assert (status, "points to float, but that array holds uint8" in text) == (1, True)
+    assert "points to float, but that array holds uint8" in text
+    assert status == 1
 
 
 @pytest.mark.parametrize("name", [each for each in TEMPLATES if each.endswith(".py")])
 def test_a_template_works_as_it_is_and_replaces_nothing(tmp_path, name):
     create(path := tmp_path / name, template(name))
     *_, variant = loading.activate((KernelFile(str(path), path.read_text("utf-8")),)).variants
-    assert (
-        ks.run(
-            variant.filter, picture((20, 30, 3)), engine=variant.engine, variant=variant.name
-        ).status
-        == "ok"
-    )
+    result = ks.run(variant.filter, picture((20, 30, 3)), variant=variant.name)
+    assert (result.engine, result.status) == (variant.engine, "ok")
     with pytest.raises(ks.InputError, match="is never replaced"):
         create(path, "")
     assert path.read_text("utf-8") == template(name)
@@ -283,21 +278,15 @@ def test_a_template_works_as_it_is_and_replaces_nothing(tmp_path, name):
 def test_every_variant_can_be_copied_to_a_file_that_loads(tmp_path):
     for variant in catalogue.all_variants():
         text = copy_of(variant, "mine")
-        (path := tmp_path / f"{variant.filter}-{variant.engine}-{variant.name}.py").write_text(
-            text, "utf-8"
-        )
+        path = tmp_path / f"{variant.filter}-{variant.engine}-{variant.name}.py"
+        path.write_text(text, "utf-8")
         (copy,) = loading.activate((KernelFile(str(path), text),)).variants
-        assert (copy.name, copy.engine, copy.knobs, copy.idea) == (
-            "mine",
-            variant.engine,
-            variant.knobs,
-            variant.idea,
-        )
+        assert (copy.name, copy.engine) == ("mine", variant.engine)
+        assert (copy.knobs, copy.idea) == (variant.knobs, variant.idea)
         if variant.filter == "grey" and variant.engine != "serial":
             image = picture((9, 40, 3))
-            assert verdict_on(
-                ks.apply("grey", image, engine=copy.engine, variant="mine"), "grey", image
-            ).right
+            out = ks.apply("grey", image, engine=copy.engine, variant="mine")
+            assert verdict_on(out, "grey", image).right
 
 
 def test_a_filters_output_may_follow_its_input_and_its_parameters():
@@ -326,7 +315,8 @@ def test_stress_passes_neither_a_broken_reference_nor_a_fixed_parameter(command,
         ("shift --variant ignores", "bits 2"),
     ):
         status, text, _ = command(f"check {case} --kernels mine.py")
-        assert (status, said in " ".join(text.split())) == (1, True), text
+        assert said in " ".join(text.split())
+        assert status == 1
 
 
 def test_a_mistake_that_is_the_same_each_time_is_no_race(command, write):
@@ -338,7 +328,8 @@ def test_a_mistake_that_is_the_same_each_time_is_no_race(command, write):
     """)
     _, document, _ = command("run copy PHOTO --kernels mine.py --variant adds --threads 2 --json")
     (result,) = document["results"]
-    assert (result["status"], "race" in [f["id"] for f in result["findings"]]) == ("wrong", False)
+    assert result["status"] == "wrong"
+    assert "race" not in [each["id"] for each in result["findings"]]
 
 
 @pytest.mark.parametrize("part", [np.s_[::64, ::64], np.s_[:32, :64]])
@@ -370,4 +361,5 @@ def test_cuda_c_may_be_for_bytes_alone_and_an_impossible_block_is_named(command,
     """
     write(text, "mine.cu")
     status, text, _ = command("run copy PHOTO --kernels mine.cu --variant halves --width 512")
-    assert (status, "1024" in text.replace(",", "")) == (1, True), text
+    assert "1024" in text.replace(",", "")
+    assert status == 1

@@ -48,11 +48,8 @@ def swept(axis, values, *curves):
 def by_threads(share):
     threads = [1, 2, 4, 8, 16]
     times = [100 * (share + (1 - share) / min(n, 8)) for n in threads]
-    return swept(
-        "threads",
-        threads,
-        [result(t, knobs={"threads": n}) for n, t in zip(threads, times, strict=True)],
-    )
+    curve = [result(ms, knobs={"threads": n}) for n, ms in zip(threads, times, strict=True)]
+    return swept("threads", threads, curve)
 
 
 def texts(plot):
@@ -91,9 +88,8 @@ def test_coarse_first_visits_every_point_once_from_the_ends(count):
 @given(st.floats(0.05, 0.9))
 def test_the_fitted_serial_share_is_amdahls(share):
     record = by_threads(share)
-    assert analysis.serial_share(
-        analysis.thread_times(analysis.curves_of(record)[0]), 8
-    ) == pytest.approx(share)
+    times = analysis.thread_times(analysis.curves_of(record)[0])
+    assert analysis.serial_share(times, 8) == pytest.approx(share)
     assert {"ideal", "CPU time, all threads"} & set(texts(plots_of(record)[0])) == {"ideal"}
 
 
@@ -106,12 +102,8 @@ def test_a_wrong_or_impossible_point_is_marked_and_never_wins():
     ]
     record = swept("block", [32, 64, "64x64", 128], points)
     assert analysis.conclusions(record)[0] == "Fastest: block 32, at 5.00 ms."
-    assert [p.mark for p in plots_of(record)[0].series[0].points] == [
-        "ring",
-        "wrong",
-        "impossible",
-        "dot",
-    ]
+    marks = [each.mark for each in plots_of(record)[0].series[0].points]
+    assert marks == ["ring", "wrong", "impossible", "dot"]
 
 
 def test_where_one_engine_overtakes_another_or_that_it_never_does():
@@ -167,16 +159,10 @@ def test_a_damaged_or_newer_file_is_explained(tmp_path, content, said):
 
 
 def places_in(node):
-    children = (
-        node.items()
-        if isinstance(node, dict)
-        else enumerate(node)
-        if isinstance(node, list)
-        else ()
-    )
-    for key, child in children:
-        yield node, key
-        yield from places_in(child)
+    if isinstance(node, dict | list):
+        for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+            yield node, key
+            yield from places_in(child)
 
 
 @settings(max_examples=400)
@@ -204,14 +190,15 @@ def test_names_stay_text_in_every_export(tmp_path):
     tags, parser = set(), HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.update([tag, *dict(attributes)])
     parser.feed((tmp_path / "out.html").read_text(encoding="utf-8"))
-    assert ("svg" in tags, tags & {"script", "src", "href", "link"}) == (True, set())
-    assert name.replace("\n", " ") in "".join(
-        ElementTree.parse(tmp_path / "out.svg").getroot().itertext()
-    )
+    assert "svg" in tags
+    assert not tags & {"script", "src", "href", "link"}
+    drawn = "".join(ElementTree.parse(tmp_path / "out.svg").getroot().itertext())
+    assert name.replace("\n", " ") in drawn
     with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as file:
         assert [row["variant"] for row in csv.DictReader(file)] == [f"'{name}"] * 2
     escaped = r'=cmd\|\<script\>alert("\&")\</script\> \[a\](b) \*c\* d'
     assert f"| {escaped} |" in (tmp_path / "out.md").read_text(encoding="utf-8")
     with Image.open(tmp_path / "out.png") as image:
-        assert (image.size, len(image.getcolors(10**6)) > 20) == ((1640, 760), True)
+        assert image.size == (1640, 760)
+        assert len(image.getcolors(10**6)) > 20
     assert read_record(tmp_path / "out.json").results[0].variant == name

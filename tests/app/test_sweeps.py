@@ -30,12 +30,8 @@ def test_a_block_sweep_gives_occupancy_and_load_efficiency(command):
         "sweep copy PHOTO -e cuda --block 32,256,64x64 --cc 8.6 --json --strict"
     )
     small, usual, impossible = document["results"]
-    assert (status, small["occupancy"], usual["occupancy"], usual["load_efficiency"]) == (
-        0,
-        1 / 3,
-        1,
-        1,
-    )
+    assert (status, small["occupancy"]) == (0, 1 / 3)
+    assert (usual["occupancy"], usual["load_efficiency"]) == (1, 1)
     assert (usual["median_ms"] is None, impossible["status"]) == (usual["emulated"], "skipped")
     assert "over the limit of 1024" in impossible["message"]
 
@@ -62,7 +58,8 @@ def test_find_best_confirms_a_right_winner(command):
 )
 def test_a_bad_sweep_is_refused(command, flags, said):
     status, _, error = command(f"sweep nlm PHOTO {flags}")
-    assert (status, said in error) == (2, True)
+    assert said in error
+    assert status == 2
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
