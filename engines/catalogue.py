@@ -112,7 +112,8 @@ def find_variant(filter_name: str, engine: str | None, name: str | None) -> Vari
 
 
 def filter_for(of: Variant) -> Filter:
-    if of.origin and file_runner:
+    # A file that tries its own variant as it loads must not be run again for that.
+    if of.origin and file_runner and not _collecting:
         file_runner(of.origin)
     return find_filter(of.filter)
 

@@ -159,6 +159,16 @@ def test_a_switch_that_starts_on_can_be_turned_off(command, write):
     assert (results["mine"]["knobs"], results["tuned"]["knobs"]) == ({"early": False}, {})
 
 
+def test_a_file_may_try_its_own_variant_as_it_loads(command, write):
+    write("""
+        @ks.filter("halve")
+        def halve(image): return image // 2
+        print(ks.apply("halve", np.full((2, 2), 8, np.uint8)).max())
+    """)
+    status, _, error = command("list --kernels mine.py")
+    assert (status, error) == (0, "mine.py printed:\n4\n\n")
+
+
 STRESSED = """
     @ks.filter("histogram", grey=True)
     def histogram(image):
