@@ -59,7 +59,7 @@ class WithKernels(click.Command):
             given = _values_after("--timeout", args)
             limits = (float(each) for each in given if re.fullmatch(r"\d*\.?\d+", each))
             load_kernels(paths, max([LEAST_LOADING_SECONDS, *limits]))
-        self.params = [*self._fixed, *(setting_flags() if self.has_settings else ())]
+        self.params = [*self._fixed, *(setting_flags(args) if self.has_settings else ())]
         return super().parse_args(ctx, args)
 
 
@@ -139,14 +139,16 @@ def _flag(setting: Setting, owners: list[str]) -> click.Option:
     return click.Option([flag, *short, setting.keyword], help=about, metavar="VALUE")
 
 
-def setting_flags() -> list[click.Option]:
+def setting_flags(arguments: Sequence[str]) -> list[click.Option]:
     """One for each parameter, option and knob. The case that it reaches checks its value."""
     settings: dict[str, tuple[Setting, list[str]]] = {}
-    for definition in catalogue.filters().values():
+    # One filter's switch may be another's number, so the filter that is named goes first.
+    for definition in sorted(catalogue.filters().values(), key=lambda f: f.name not in arguments):
         for setting in (*definition.parameters, *definition.options):
             settings.setdefault(setting.name, (setting, []))[1].append(definition.name)
-    users = (knob for name in catalogue.filters() for knob in catalogue.users_knobs(name))
-    for knob in (*ALL_KNOBS, *users):
+        for knob in catalogue.users_knobs(definition.name):
+            settings.setdefault(knob.name, (knob, []))
+    for knob in ALL_KNOBS:
         settings.setdefault(knob.name, (knob, []))
     return [_flag(setting, owners) for setting, owners in settings.values()]
 

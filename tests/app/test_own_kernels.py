@@ -169,6 +169,16 @@ def test_a_file_may_try_its_own_variant_as_it_loads(command, write):
     assert (status, error) == (0, "mine.py printed:\n4\n\n")
 
 
+def test_a_parameter_may_have_the_name_of_another_filters_switch(command, write):
+    write("""
+        @ks.filter("flip", parameters={"invert": [100, 255]})
+        def flip(image, invert): return invert - image
+    """)
+    status, document, _ = command("run flip PHOTO --kernels mine.py --invert 255 --json")
+    assert status == 0
+    assert document["results"][0]["parameters"] == {"invert": 255}
+
+
 STRESSED = """
     @ks.filter("histogram", grey=True)
     def histogram(image):
