@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -141,6 +142,8 @@ def define_filter(
         )
     if name in catalogue.filters() and catalogue.filters()[name].built_in:
         raise InputError(f"there is already a filter '{name}': choose another name")
+    if tolerance is not None and not (isinstance(tolerance, Real) and float(tolerance) >= 0):
+        raise InputError(f"tolerance must be a number, 0 or more, not {tolerance!r}")
     settings = tuple(settings_of(function, parameters))
     arguments = inspect.signature(function).parameters
     inputs = [

@@ -321,6 +321,12 @@ def test_a_filters_output_may_follow_its_input_and_its_parameters():
         ks.filter("grey")(turn)
 
 
+@pytest.mark.parametrize("tolerance", ["1", -1, float("nan")])
+def test_a_tolerance_that_nothing_could_meet_is_refused(tolerance):
+    with pytest.raises(ks.InputError, match="tolerance must be a number"):
+        ks.filter("same", tolerance=tolerance)(lambda image: image)
+
+
 def test_stress_passes_neither_a_broken_reference_nor_a_fixed_parameter(command, write):
     write("""
         @ks.filter("typo")
