@@ -69,6 +69,8 @@ class _Tried(NamedTuple):
     seconds: float
     undefined: str = ""
     """Why the reference gave nothing to compare with."""
+    took_turns: bool = False
+    """Its threads were waited for, and not seen to run at once."""
 
 
 def _image(like: Image, shape: tuple[int, int], number: int) -> Image:
@@ -116,7 +118,8 @@ def _try(case: Case, repeats: int) -> _Tried:
         is_done = repeat + 1 >= repeats or (repeat and spent > REPEAT_SECONDS)
         if is_done and (not is_long or overlaps >= LEAST_OVERLAPS or spent > OVERLAP_SECONDS):
             break
-    return _Tried(_traced_problem(case), max(seconds, reference_seconds))
+    took_turns = is_long and overlaps < LEAST_OVERLAPS
+    return _Tried(_traced_problem(case), max(seconds, reference_seconds), took_turns=took_turns)
 
 
 def _awkward_values(knob: Setting) -> Sequence[Value]:
@@ -136,6 +139,7 @@ class Stress:
         self.outcome: Outcome | None = None
         self.count = 0
         self._undefined: list[str] = []
+        self._took_turns = False
         definition = catalogue.find_filter(variant.filter)
         varied = (k for k in variant.knobs if k.name not in fixed and k not in definition.options)
         changes = [{knob.name: value} for knob in varied for value in _awkward_values(knob)]
@@ -185,6 +189,7 @@ class Stress:
             self.outcome = Outcome("wrong", reply.value.problem, self.count, trial)
         else:
             self._undefined += filter(None, [reply.value.undefined])
+            self._took_turns |= reply.value.took_turns
             is_large = math.prod(trial.case.spatial_shape) > 1000
             self._too_slow = is_large and reply.value.seconds > SLOW_SECONDS
             if following := next(self._trials, None):
@@ -198,6 +203,8 @@ class Stress:
             reason = f"the reference failed in every trial: {self._undefined[-1]}"
             return Outcome("failed", reason, self.count)
         rest = f"; in {len(self._undefined)} more the reference failed" * bool(self._undefined)
+        if self._took_turns:
+            rest += "; its threads were not seen running at once, so a race could hide"
         return Outcome("ok", f"no fault found in {compared} trials{rest}", compared)
 
 

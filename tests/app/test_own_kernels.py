@@ -10,6 +10,7 @@ import pytest
 import kernelscope as ks
 from kernelscope.engines import catalogue
 from kernelscope.engines.cuda.adapter import INSTALLED, find_gpu
+from kernelscope.engines.knobs import CORES
 from kernelscope.engines.own import loading
 from kernelscope.engines.own.copying import copy_of
 from kernelscope.engines.variant import KernelFile
@@ -246,10 +247,23 @@ def test_stress_finds_the_smallest_failing_input(command, write, tmp_path, case,
     write(STRESSED)
     status, document, _ = command(f"check {case} --kernels mine.py --json -o failing.npy")
     (result,) = document["results"]
+    if "racy" in case and "a race could hide" in result["message"]:
+        pytest.skip("this machine is too busy for two threads at once")
     assert said in result["message"]
     assert status == 1
     assert list(np.load(tmp_path / "failing.npy").shape[:2]) == result["shape"]
     assert shape in (None, result["shape"])
+
+
+@pytest.mark.skipif(CORES < 2, reason="threads can never run at once")
+def test_stress_says_when_threads_never_ran_at_once(command, write):
+    write("""
+        @ks.variant("copy", engine="multicore")
+        def one_thread(image, out): out[:] = image
+    """)
+    status, text, _ = command("check copy --kernels mine.py --variant one_thread -t 2 --chunk 1")
+    assert "a race could hide" in text
+    assert status == 0
 
 
 def test_stress_passes_a_tuned_kernel(command):
