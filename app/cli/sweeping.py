@@ -85,10 +85,13 @@ def _measure(sweep: Sweep, session: Session, outputs: Sequence[Path]) -> None:
             session.advance()
 
 
-def _show_record(record: Record) -> None:
+def _show_record(record: Record, baseline: str | None) -> None:
     show(Text(exporting.title_of(record), "bold"))
     show()
     show(table(*exporting.table_of(record), numeric=exporting.NUMERIC), "")
+    if any(each.speedup for each in record.results):
+        over = f"{baseline} at the same point" if baseline else "the first right result"
+        show(f"Speed-ups are over {over}.")
     for line in *conclusions(record), *exporting.findings_of(record):
         show(line)
 
@@ -130,7 +133,7 @@ def sweep_cases(
     if asked.as_json:
         print_json(record.document())
     elif record.results:
-        _show_record(record)
+        _show_record(record, baseline)
         for path in outputs:
             show(f"Saved {path}")
     if interrupted:

@@ -25,6 +25,12 @@ def test_two_axes_and_sizes(command):
     assert [axis["name"] for axis in document["sweep"]["axes"]] == ["window", "size"]
 
 
+def test_a_sweep_says_what_its_speedups_are_over(command):
+    line = "sweep copy PHOTO -e serial --size 16,32"
+    assert "over the first right result." in command(line)[1]
+    assert "over serial:tuned at the same point." in command(f"{line} --baseline serial:tuned")[1]
+
+
 def test_a_block_sweep_gives_occupancy_and_load_efficiency(command):
     status, document, _ = command(
         "sweep copy PHOTO -e cuda --block 32,256,64x64 --cc 8.6 --json --strict"
