@@ -83,7 +83,11 @@ class Drive:
     def settle(self):
         controller = self.controller
         self.until(
-            lambda: controller.ready and not controller.opener.is_busy and not controller.is_busy
+            lambda: (
+                controller.ready
+                and not controller.opener.is_busy
+                and not controller.requests.is_busy
+            )
         )
 
     def stalls(self, name):

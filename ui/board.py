@@ -15,16 +15,10 @@ from kernelscope.insight.inspection import trace_question
 from kernelscope.ui.controller import Controller
 from kernelscope.ui.panes import HEADER_HEIGHT, Card, InputCard, PaneCard
 from kernelscope.ui.viewport import Viewport
+from kernelscope.view.comparing import Against, Counterpart, counterpart
 from kernelscope.view.pictures import Picture
-from kernelscope.view.scenes import (
-    Against,
-    Counterpart,
-    Mode,
-    Scene,
-    compose,
-    counterpart,
-    scene_key,
-)
+from kernelscope.view.scenes import Mode, Scene, Viewing, compose, scene_key
+from kernelscope.view.source import Source
 from kernelscope.view.workspace import Pane
 
 LEAST_CARD_WIDTH = 208
@@ -78,9 +72,14 @@ class Board(QWidget):
         self._show_reports()
 
     def counterpart(self, report: Report) -> Counterpart | None:
-        return counterpart(
-            report, self.against, self._controller.report(self._controller.setup.baseline)
-        )
+        baseline = self._controller.report(self._controller.setup.baseline)
+        return counterpart(report, self.against, baseline)
+
+    def select_next(self) -> None:
+        setup = self._controller.setup
+        following = setup.panes[(setup.panes.index(setup.selected) + 1) % len(setup.panes)]
+        self._controller.select(following)
+        self.cards[following].view.setFocus()
 
     def resizeEvent(self, _event: QResizeEvent) -> None:
         self._arrange()
@@ -115,11 +114,13 @@ class Board(QWidget):
             self._show_input(source.picture)
             for pane in self.cards:
                 self._clear(pane)
-            if (page := self.input.slice.value()) != len(source.pages) // 2:
-                self._controller.errands.run(
-                    self.input, partial(source.picture_of, page), self._show_input
-                )
+            if self.input.slice.value() != len(source.pages) // 2:
+                self._turn_input(source)
             self._arrange()
+
+    def _turn_input(self, source: Source) -> None:
+        work = partial(source.picture_of, self.input.slice.value())
+        self._controller.errands.run(self.input, work, self._show_input)
 
     def _show_input(self, picture: Picture) -> None:
         self.input.show_page(picture)
@@ -127,11 +128,9 @@ class Board(QWidget):
             card.view.backdrop = picture
             card.view.update()
 
-    def _turn_page(self, page: int) -> None:
+    def _turn_page(self) -> None:
         if source := self._controller.source:
-            self._controller.errands.run(
-                self.input, partial(source.picture_of, page), self._show_input
-            )
+            self._turn_input(source)
             self._show_reports()
 
     def _add_card(self, pane: Pane) -> PaneCard:
@@ -155,9 +154,8 @@ class Board(QWidget):
             old[pane].hide()
             old[pane].deleteLater()
         for number, (pane, card) in enumerate(self.cards.items(), 1):
-            card.show_setup(
-                number, controller.ladder(pane.engine), pane is controller.setup.selected
-            )
+            ladder = controller.variants.ladder(controller.workspace.filter_name, pane.engine)
+            card.show_setup(number, ladder, pane is controller.setup.selected)
         self._arrange()
         self._show_reports()
 
@@ -165,14 +163,13 @@ class Board(QWidget):
         controller, source = self._controller, self._controller.source
         self.input.show_opening(controller.opener.is_busy)
         reports = {pane: controller.report(pane) for pane in self.cards}
+        is_stopped = controller.requests.is_stopped
         for pane, card in self.cards.items():
             if (report := reports[pane]) is None:
                 is_current = source and source.filter_name == controller.workspace.filter_name
-                card.show_nothing(
-                    source.refusal if source and is_current else "", controller.is_stopped
-                )
+                card.show_nothing(source.refusal if source and is_current else "", is_stopped)
             else:
-                card.show_report(report, reports[controller.setup.baseline], controller.is_stopped)
+                card.show_report(report, reports[controller.setup.baseline], is_stopped)
                 self._draw(pane, report)
                 self._show_history(pane, report)
         self._show_races(reports)
@@ -184,11 +181,10 @@ class Board(QWidget):
             for pane, each in reports.items()
             if each and each.emulated and each.is_right and each.case.variant.origin
         }
-        self._controller.want(self, list(asked.values()))
+        self._controller.requests.want(self, list(asked.values()))
         for pane, question in asked.items():
-            if isinstance(
-                reply := self._controller.reply(question), Answer
-            ) and reply.value.count_of("race"):
+            reply = self._controller.requests.reply(question)
+            if isinstance(reply, Answer) and reply.value.count_of("race"):
                 self.cards[pane].show_race()
 
     def _show_history(self, pane: Pane, report: Report) -> None:
@@ -210,26 +206,20 @@ class Board(QWidget):
         self.cards[pane].show_scene(Scene())
 
     def _draw(self, pane: Pane, report: Report) -> None:
-        source = self._controller.source
-        if (
-            source is None
-            or report.skipped
-            or (report.failure and pane not in self._controller.previous)
-        ):
+        controller, source = self._controller, self._controller.source
+        has_failed = report.failure and pane not in controller.previous
+        if source is None or report.skipped or has_failed:
             self._clear(pane)
             return
         # Only an emulated picture is shown as it fills in: drawing would disturb a timed run.
         is_ready = report.has_picture or bool(report.emulated and report.progress)
-        if drawn := report if is_ready else self._controller.overtaken(pane):
+        if drawn := report if is_ready else controller.overtaken(pane):
+            viewing = Viewing(source.levels, self.input.slice.value(), self.mode, self.against)
             other = self.counterpart(drawn)
-            page = self.input.slice.value()
-            key = scene_key(drawn, self.mode, other), page
-            if self._asked.get(pane) != key:
+            if self._asked.get(pane) != (key := scene_key(drawn, viewing, other)):
                 self._asked[pane] = key
-                work = partial(compose, drawn, source.levels, page, self.mode, self.against, other)
-                self._controller.errands.run(
-                    pane, work, partial(self._take_scene, pane, drawn.case)
-                )
+                work = partial(compose, drawn, viewing, other)
+                controller.errands.run(pane, work, partial(self._take_scene, pane, drawn.case))
         self._mark_if_outdated(pane)
 
     def _take_scene(self, pane: Pane, case: Case, scene: Scene) -> None:

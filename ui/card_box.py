@@ -23,11 +23,11 @@ class CardBox(Choices):
 
     def _choose(self) -> None:
         name = self.currentText()
-        self._controller.set_card("" if name == NO_OTHER else name, self._second)
+        self._controller.set_gpu("" if name == NO_OTHER else name, self._second)
 
     def _show(self) -> None:
-        card = self._controller.other_card if self._second else self._controller.card
-        self.offer([*[NO_OTHER] * self._second, *self._controller.cards])
+        card = self._controller.gpus.second if self._second else self._controller.gpus.first
+        self.offer([*[NO_OTHER] * self._second, *self._controller.gpus.by_name])
         self.setCurrentText(card.name if card else NO_OTHER)
 
 
@@ -53,11 +53,11 @@ class OccupancyGauge(QWidget):
     def _show(self) -> None:
         controller = self._controller
         on_gpu, case = controller.setup.selected.engine == "cuda", controller.cuda_case
-        questions = [code_question(case, controller.card)] if on_gpu and case else []
-        controller.want(self, questions)
+        questions = [code_question(case, controller.gpus.first)] if on_gpu and case else []
+        controller.requests.want(self, questions)
         if self.parentWidget():
             self.setVisible(on_gpu)
-        reply = next(map(controller.reply, questions), None)
+        reply = next(map(controller.requests.reply, questions), None)
         figure, detail, about, fits = "…", "", "", True
         if isinstance(reply, Answer) and reply.value.gpu:
             kernel = reply.value.gpu[0]

@@ -4,225 +4,200 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, QSignalBlocker, Signal
-from PySide6.QtGui import (
-    QAction,
-    QActionGroup,
-    QKeySequence,
-)
-from PySide6.QtWidgets import (
-    QComboBox,
-    QMenu,
-    QMessageBox,
-    QSizePolicy,
-    QToolBar,
-    QToolButton,
-    QWidget,
-)
+from PySide6.QtCore import QObject, QSignalBlocker
+from PySide6.QtGui import QAction, QActionGroup, QKeySequence
+from PySide6.QtWidgets import QComboBox, QMenu, QSizePolicy, QToolBar, QToolButton, QWidget
 
 from kernelscope.engines import catalogue
-from kernelscope.engines.tolerance import amount_text
 from kernelscope.files.samples import sample_titles
 from kernelscope.kernels.files import TEMPLATES
-from kernelscope.machine import version_of
 from kernelscope.records.record import SIZE
+from kernelscope.ui.help import explained, show_about, show_keys_and_terms
 from kernelscope.ui.picture_view import ZOOM_STEP
 from kernelscope.ui.widgets import label
+from kernelscope.view.comparing import Against
 from kernelscope.view.examples import examples
-from kernelscope.view.scenes import Against, Mode, Worst, worst_of
-from kernelscope.view.workspace import MAX_PANES
+from kernelscope.view.scenes import Mode
+from kernelscope.view.workspace import MAX_PANES, Pane
 
 if TYPE_CHECKING:
     from kernelscope.ui.window import MainWindow
 
-MODE_HELP = {
-    Mode.OUTPUT: "Show each pane's output",
-    Mode.DIFFERENCE: "Show where each output differs: black is equal, and brighter is further off",
-    Mode.WIPE: "Show each output left of a line that you drag, and the other image right of it",
+HELP = {
+    "Open": "Open an image, a video or saved results",
+    "Load kernels": "Run a .py or .cu file of yours",
+    "Copy this variant to a file": "Start a kernel of your own from the selected pane's",
+    "Save output": "Save the selected pane's output",
+    "Save results": "Save the sweep while its tab is in front, and otherwise the panes' figures",
+    "Lay results over the sweep": "Draw a saved sweep's curves beside the present ones",
+    "Output": "Show each pane's output",
+    "Difference": "Show where each output differs: black is equal, and brighter is further off",
+    "Wipe": "Show each output left of a line that you drag, and the other image right of it",
+    "Worst pixel": "Go to where the selected pane differs most",
+    "Fit": "Show the whole image",
+    "Use as baseline": "Give every speed-up over the selected pane",
+    "Run in full": "Run the selected pane on the whole image, however long that takes",
+    "Stress": "Run the selected pane's variant over awkward sizes and knobs, with bounds checks on",
+    "Add pane": "Add a copy of the selected pane",
+    "Run again": "Run and time every pane afresh",
+    "Cancel": "Stop all work",
+    "Find best knobs": "Search the selected pane's knobs, and set them to the fastest",
 }
+"""By a command's name, where that does not say enough."""
+
+
+def _menu_button(text: str, about: str, menu: QMenu) -> QToolButton:
+    made = QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
+    made.setText(f"{text} ▾")
+    made.setToolTip(about)
+    made.setMenu(menu)
+    return made
 
 
 class Commands(QObject):
-    found = Signal(str)
-    """A line for the status bar."""
-
     def __init__(self, window: "MainWindow") -> None:
         super().__init__(window)
-        self._window, controller = window, window.controller
-        self._controller, self._documents, self._board = controller, window.documents, window.board
-        self._banner, self._drawer = window.banner, window.drawer
+        self._window, self._controller = window, window.controller
         self._actions: dict[str, QAction] = {}
         self.filter_box, self.against_box = QComboBox(), QComboBox()
-        self._build_toolbar(*self._build_menus())
-        controller.setup_changed.connect(self._enable)
-        controller.reports_changed.connect(self._enable)
+        self.recent_menu = QMenu("Open &recent", window)
+        self._samples, self._examples = QMenu("Sa&mples", window), QMenu("&Examples", window)
+        bar = window.menuBar()
+        self._fill_file_menu(bar.addMenu("&File"))
+        self._fill_view_menu(bar.addMenu("&View"))
+        bar.addMenu(window.board.pane_menu)
+        self._fill_pane_menu(window.board.pane_menu)
+        self._fill_run_menu(bar.addMenu("&Run"))
+        bar.addMenu(self._examples)
+        for example in examples().values():
+            self._add(self._examples, example.title, "", partial(window.examples.open, example))
+        self._fill_help_menu(bar.addMenu("&Help"))
+        self._set_up_boxes()
+        self._build_toolbar()
+        self._controller.setup_changed.connect(self._enable)
+        self._controller.reports_changed.connect(self._enable)
         window.sweeps.changed.connect(self._enable)
         self._enable()
 
     def __getitem__(self, name: str) -> QAction:
         return self._actions[name]
 
-    def _command(
-        self, menu: QMenu, text: str, keys: str, act: Callable[[], object], about: str = ""
-    ) -> QAction:
+    def _add(self, menu: QMenu, text: str, keys: str, act: Callable[[], object]) -> QAction:
         action = menu.addAction(text)
         action.setShortcuts([QKeySequence(each) for each in keys.split()])
         name = text.replace("&", "").rstrip("…")
-        action.setToolTip((about or name) + (f" ({keys.split()[0]})" if keys else ""))
+        action.setStatusTip(HELP.get(name, ""))
+        action.setToolTip(HELP.get(name, name) + (f" ({keys.split()[0]})" if keys else ""))
         action.triggered.connect(lambda: act())
         self._actions[name] = action
         return action
 
-    def _build_menus(self) -> tuple[QMenu, QMenu]:
-        """Returns the menus that the toolbar shows too."""
-        controller, documents, add, bar = (
-            self._controller,
-            self._documents,
-            self._command,
-            self._window.menuBar(),
-        )
-        files = bar.addMenu("&File")
-        add(files, "&Open…", "Ctrl+O", documents.ask_to_open, "Open an image, or saved results")
-        self.recent_menu = files.addMenu("Open &recent")
+    def _fill_file_menu(self, menu: QMenu) -> None:
+        window, add = self._window, partial(self._add, menu)
+        documents, kernels, sharing = window.documents, window.kernels, window.sharing
+        add("&Open…", "Ctrl+O", documents.ask_to_open)
+        menu.addMenu(self.recent_menu)
         self.recent_menu.aboutToShow.connect(partial(documents.fill_recent, self.recent_menu))
-        samples = files.addMenu("Sa&mples")
+        menu.addMenu(self._samples)
         for name, title in sample_titles().items():
-            add(samples, title, "", partial(controller.opener.open_sample, name))
-        add(files, "&Paste image", "Ctrl+V", documents.paste)
-        files.addSeparator()
-        kernels = self._window.kernels
-        add(
-            files, "Load &kernels…", "Ctrl+L", kernels.ask_to_load, "Run a .py or .cu file of yours"
-        )
-        templates = files.addMenu("&New kernel from template")
+            self._add(self._samples, title, "", partial(self._controller.opener.open_sample, name))
+        add("&Paste image", "Ctrl+V", documents.paste)
+        menu.addSeparator()
+        add("Load &kernels…", "Ctrl+L", kernels.ask_to_load)
+        templates = menu.addMenu("&New kernel from template")
         for name, title in TEMPLATES.items():
-            add(templates, f"{title}…", "", partial(kernels.ask_for_template, name))
-        copy = add(files, "Copy this &variant to a file…", "", kernels.ask_to_copy)
-        files.addSeparator()
-        save = add(
-            files,
-            "&Save output…",
-            "Ctrl+S",
-            documents.ask_to_save,
-            "Save the selected pane's output",
-        )
-        sharing, sweeps = self._window.sharing, self._window.sweeps
-        add(files, "Save res&ults…", "Ctrl+Shift+S", partial(sharing.ask_to_export, ".json"))
-        add(
-            files, "&Export report, plot or CSV…", "Ctrl+E", partial(sharing.ask_to_export, ".html")
-        )
-        add(files, "&Copy as Markdown", "Ctrl+Shift+C", sharing.copy_markdown)
-        files.addSeparator()
-        add(files, "&Lay results over the sweep…", "", sharing.ask_for_baseline)
-        add(files, "Remove t&hose results", "", sweeps.drop_baseline)
-        files.addSeparator()
-        add(files, "&Quit", "Ctrl+Q", self._window.close)
+            self._add(templates, f"{title}…", "", partial(kernels.ask_for_template, name))
+        add("Copy this &variant to a file…", "", kernels.ask_to_copy)
+        menu.addSeparator()
+        add("&Save output…", "Ctrl+S", documents.ask_to_save)
+        add("Save res&ults…", "Ctrl+Shift+S", partial(sharing.ask_to_export, ".json"))
+        add("&Export report, plot or CSV…", "Ctrl+E", partial(sharing.ask_to_export, ".html"))
+        add("&Copy as Markdown", "Ctrl+Shift+C", sharing.copy_markdown)
+        menu.addSeparator()
+        add("&Lay results over the sweep…", "", sharing.ask_for_baseline)
+        add("Remove t&hose results", "", window.sweeps.drop_baseline)
+        menu.addSeparator()
+        add("&Quit", "Ctrl+Q", window.close)
 
-        view, modes = bar.addMenu("&View"), QActionGroup(self)
+    def _fill_view_menu(self, menu: QMenu) -> None:
+        board, drawer, add = self._window.board, self._window.drawer, partial(self._add, menu)
+        modes = QActionGroup(self)
         for number, mode in enumerate(Mode, 1):
-            action = add(
-                view,
-                f"&{mode.title()}",
-                f"Ctrl+{number}",
-                partial(self._board.set_mode, mode),
-                MODE_HELP[mode],
-            )
+            action = add(f"&{mode.title()}", f"Ctrl+{number}", partial(board.set_mode, mode))
             action.setCheckable(True)
-            action.setChecked(mode == self._board.mode)
+            action.setChecked(mode == board.mode)
             modes.addAction(action)
-        add(
-            view,
-            "Worst &pixel",
-            "Ctrl+J",
-            self._find_worst_pixel,
-            "Go to where the selected pane differs most",
-        )
-        view.addSeparator()
-        viewport, picture = self._board.viewport, self._board.input.view
-        add(view, "Zoom &in", "Ctrl++ Ctrl+=", partial(picture.zoom_by, ZOOM_STEP**2))
-        add(view, "Zoom o&ut", "Ctrl+-", partial(picture.zoom_by, ZOOM_STEP**-2))
-        add(view, "&Fit", "Ctrl+0", viewport.fit, "Show the whole image")
-        add(view, "&Actual size", "Ctrl+9", lambda: viewport.look_at(viewport.centre, 1.0))
+        add("Worst &pixel", "Ctrl+J", self._window.worst_pixel.find)
+        menu.addSeparator()
+        viewport, picture = board.viewport, board.input.view
+        add("Zoom &in", "Ctrl++ Ctrl+=", partial(picture.zoom_by, ZOOM_STEP**2))
+        add("Zoom o&ut", "Ctrl+-", partial(picture.zoom_by, ZOOM_STEP**-2))
+        add("&Fit", "Ctrl+0", viewport.fit)
+        add("&Actual size", "Ctrl+9", lambda: viewport.look_at(viewport.centre, 1.0))
+        menu.addSeparator()
+        for number, title in enumerate(drawer.titles, 1):
+            action = add(title, f"Alt+{number}", partial(drawer.show_tab, title))
+            action.setStatusTip(drawer[title].help)
 
-        view.addSeparator()
-        for number, title in enumerate(self._drawer.titles, 1):
-            add(view, title, f"Alt+{number}", partial(self._drawer.show_tab, title))
-        pane = self._board.pane_menu
-        bar.addMenu(pane)
-        add(
-            pane,
-            "Use as &baseline",
-            "Ctrl+B",
-            lambda: controller.set_baseline(controller.setup.selected),
-        )
-        add(
-            pane,
-            "Run in &full",
-            "Ctrl+F",
-            lambda: controller.run_in_full(controller.setup.selected),
-        )
-        about = (
-            "Run the selected pane's variant over awkward sizes and knobs, with bounds checks on"
-        )
-        add(pane, "&Stress", "Ctrl+R", self._window.stressing.start, about)
-        pane.addActions([copy, save])
-        pane.addSeparator()
-        add(pane, "&Add pane", "Ctrl+T", controller.add_pane, "Add a copy of the selected pane")
-        add(
-            pane,
-            "&Remove pane",
-            "Ctrl+W",
-            lambda: controller.remove_pane(controller.setup.selected),
-        )
-        add(pane, "Select &next pane", "F6", self._select_next)
-        add(pane, "R&eset panes and sliders", "", controller.reset)
+    def _fill_pane_menu(self, menu: QMenu) -> None:
+        controller, add = self._controller, partial(self._add, menu)
 
-        run = bar.addMenu("&Run")
-        add(run, "&Run again", "F5", controller.run_again, "Run and time every pane afresh")
-        add(run, "&Cancel", "Esc", controller.cancel, "Stop all work")
-        run.addSeparator()
-        add(run, "Sweep the input's &size", "", partial(self._window.sweep_tab.sweep, SIZE))
-        add(run, "&Find best knobs", "Ctrl+K", sweeps.find_best)
-        worked = bar.addMenu("&Examples")
-        for example in examples().values():
-            add(worked, example.title, "", partial(sweeps.open_example, example))
-        add(bar.addMenu("&Help"), "&About Kernelscope", "", self._about)
-        return samples, worked
+        def on_selected(act: Callable[[Pane], None]) -> Callable[[], None]:
+            return lambda: act(controller.setup.selected)
 
-    def _build_toolbar(self, samples: QMenu, worked: QMenu) -> None:
+        add("Use as &baseline", "Ctrl+B", on_selected(controller.set_baseline))
+        add("Run in &full", "Ctrl+F", on_selected(controller.run_in_full))
+        add("S&tress", "Ctrl+R", self._window.stressing.start)
+        menu.addActions([self["Copy this variant to a file"], self["Save output"]])
+        menu.addSeparator()
+        add("&Add pane", "Ctrl+T", controller.add_pane)
+        add("&Remove pane", "Ctrl+W", on_selected(controller.remove_pane))
+        add("Select &next pane", "F6", self._window.board.select_next)
+        add("R&eset panes and sliders", "", controller.reset)
+
+    def _fill_run_menu(self, menu: QMenu) -> None:
+        add = partial(self._add, menu)
+        add("&Run again", "F5", self._controller.run_again)
+        add("&Cancel", "Esc", self._controller.requests.stop)
+        menu.addSeparator()
+        add("Sweep the input's &size", "", partial(self._window.sweep_tab.sweep, SIZE))
+        add("&Find best knobs", "Ctrl+K", self._window.sweeps.find_best)
+
+    def _fill_help_menu(self, menu: QMenu) -> None:
+        self._add(menu, "&Keys and terms", "F1", partial(show_keys_and_terms, self._window))
+        self._add(menu, "&About Kernelscope", "", partial(show_about, self._window))
+
+    def _set_up_boxes(self) -> None:
+        controller, board = self._controller, self._window.board
+        filters, against = self.filter_box, self.against_box
         self._show_filter()
-        self._controller.setup_changed.connect(self._show_filter)
-        self.filter_box.currentIndexChanged.connect(
-            lambda: self._controller.set_filter(self.filter_box.currentData())
-        )
-        self.filter_box.setAccessibleName("Filter")
-        self.against_box.addItems([f"against the {each}" for each in Against])
-        self.against_box.currentIndexChanged.connect(
-            lambda index: self._board.set_against(list(Against)[index])
-        )
-        self.against_box.setToolTip("What Difference, Wipe and Worst pixel compare with")
-        choosers = [
-            QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup) for _ in "12"
-        ]
-        for chooser, menu, text in zip(
-            choosers, (samples, worked), ("Samples", "Examples"), strict=True
-        ):
-            chooser.setText(f"{text} ▾")
-            chooser.setMenu(menu)
+        controller.setup_changed.connect(self._show_filter)
+        filters.currentIndexChanged.connect(lambda: controller.set_filter(filters.currentData()))
+        filters.setAccessibleName("Filter")
+        filters.setToolTip("What every pane computes")
+        against.addItems([f"against the {each}" for each in Against])
+        against.currentIndexChanged.connect(lambda index: board.set_against(list(Against)[index]))
+        against.setAccessibleName("Compare against")
+        about = "<p>What Difference, Wipe and Worst pixel compare with.</p>"
+        against.setToolTip(about + explained("Reference", "Baseline"))
+
+    def _build_toolbar(self) -> None:
+        samples = _menu_button("Samples", "Open a built-in image", self._samples)
+        worked = _menu_button("Examples", "Set up a lesson, with its panes", self._examples)
         gap = QWidget()
         gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         toolbar = QToolBar("Tools", movable=False)
         toolbar.toggleViewAction().setVisible(False)
         self._window.addToolBar(toolbar)
         for part in (
-            *("Open", *choosers, None, label("Filter ", "muted"), self.filter_box, None),
+            *("Open", samples, worked, None, label("Filter ", "muted"), self.filter_box, None),
             *("Output", "Difference", "Wipe", self.against_box, "Worst pixel", None, "Fit", gap),
             *("Add pane", "Stress", None, "Run again", "Cancel"),
         ):
             if part is None:
                 toolbar.addSeparator()
             elif isinstance(part, str):
-                toolbar.addAction(self._actions[part])
+                toolbar.addAction(self[part])
             else:
                 toolbar.addWidget(part)
 
@@ -247,49 +222,6 @@ class Commands(QObject):
             "Remove those results": self._window.sweeps.baseline is not None,
             "Stress": report is not None,
             "Copy this variant to a file": bool(report and report.case.variant.built_in),
-            "Cancel": self._controller.is_busy,
+            "Cancel": self._controller.requests.is_busy,
         }.items():
-            self._actions[name].setEnabled(enabled)
-
-    def _select_next(self) -> None:
-        panes, selected = self._controller.setup.panes, self._controller.setup.selected
-        following = panes[(panes.index(selected) + 1) % len(panes)]
-        self._controller.select(following)
-        self._board.cards[following].view.setFocus()
-
-    def _find_worst_pixel(self) -> None:
-        report, against = (
-            self._controller.report(self._controller.setup.selected),
-            self._board.against,
-        )
-        if report is None or (output := report.output) is None:
-            return
-        if (other := self._board.counterpart(report)) is None or other.crop != report.crop:
-            state = "ran on another part of the image" if other else "is not ready yet"
-            self._banner.tell(f"The {against} {state}.")
-            return
-
-        def go(worst: Worst) -> None:
-            if worst.amount == 0:
-                self._banner.tell(f"No pixel of the selected pane differs from the {against}.")
-                return
-            self._banner.hide()
-            if worst.page is not None:
-                self._board.input.slice.setValue(worst.page)
-            self._board.viewport.close_up(worst.row, worst.col)
-            amount = "differs" if other.mismatches else amount_text(worst.amount, output)
-            self.found.emit(
-                f"Worst pixel: row {worst.row}, column {worst.col}, {amount} from the {against}"
-            )
-
-        self._controller.errands.run("worst pixel", partial(worst_of, report, output, other), go)
-
-    def _about(self) -> None:
-        QMessageBox.about(
-            self._window,
-            "About Kernelscope",
-            f"<h3>Kernelscope {version_of('kernelscope')}</h3>"
-            "<p>Is a parallel image filter right, is it faster, and why?</p>"
-            "<p>MIT licence. Sample photographs by Lav Varshney, Stefan van der Walt and "
-            "Rachel Michetti (CC0), and SpaceX (public domain).</p>",
-        )
+            self[name].setEnabled(enabled)

@@ -49,9 +49,14 @@ def ask_where_to_save(
 
 
 def show_text(window: QWidget, title: str, text: str) -> None:
-    dialog, page = QDialog(window), QPlainTextEdit(readOnly=True)
+    page = QPlainTextEdit(readOnly=True)
     page.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
     page.setPlainText(text)
+    show_page(window, title, page)
+
+
+def show_page(window: QWidget, title: str, page: QWidget) -> None:
+    dialog = QDialog(window)
     buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
     buttons.rejected.connect(dialog.reject)
     column = QVBoxLayout(dialog)

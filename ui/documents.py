@@ -33,6 +33,13 @@ def _from_qt(picture: QImage) -> Image:
     return Image.from_array(pixels, is_stack=False, name=PASTED, notes=notes)
 
 
+def _paths_in(data: QMimeData) -> list[Path]:
+    text = data.text().strip()
+    is_path = text.startswith(("/", "\\")) or text[1:3] == ":\\"
+    urls = data.urls() or ([QUrl.fromLocalFile(text)] if is_path else [])
+    return [Path(url.toLocalFile()) for url in urls if url.isLocalFile()]
+
+
 class Documents(QObject):
     told = Signal(str)
 
@@ -43,10 +50,11 @@ class Documents(QObject):
     def ask_to_open(self) -> None:
         extensions = *EXTENSIONS, *video.EXTENSIONS, "json"
         patterns = " ".join(f"*.{each} *.{each.upper()}" for each in extensions)
-        controller, kinds = self._controller, f"Images, videos and results ({patterns})"
-        ask_for_file(
-            self._window, "Open", controller.workspace.folder, kinds, controller.opener.open_files
+        kinds, folder = (
+            f"Images, videos and results ({patterns})",
+            self._controller.workspace.folder,
         )
+        ask_for_file(self._window, "Open", folder, kinds, self._controller.opener.open_files)
 
     def fill_recent(self, menu: QMenu) -> None:
         menu.clear()
@@ -66,24 +74,17 @@ class Documents(QObject):
 
     def take(self, data: QMimeData | None) -> None:
         """Open what was dropped or pasted: files, a picture, or the path of a file."""
-        controller, data = self._controller, data or QMimeData()
-        text = data.text().strip()
-        urls = data.urls() or (
-            [QUrl.fromLocalFile(text)] if text.startswith(("/", "\\")) or text[1:3] == ":\\" else []
-        )
-        if paths := [Path(url.toLocalFile()) for url in urls if url.isLocalFile()]:
-            controller.opener.open_files(paths)
+        opener, data = self._controller.opener, data or QMimeData()
+        if paths := _paths_in(data):
+            opener.open_files(paths)
         elif encoded := bytes(data.data("image/png").data()):
             # Qt would decode it on this thread, and to 8 bits.
-            controller.opener.open(
-                lambda: Opened(
-                    [decode_image(io.BytesIO(encoded), PASTED, controller.opener.max_pixels)]
-                )
-            )
+            limit = opener.max_pixels
+            opener.open(lambda: Opened([decode_image(io.BytesIO(encoded), PASTED, limit)]))
         elif data.hasImage() and not (picture := QImage(data.imageData())).isNull():
-            controller.opener.open(lambda: Opened([_from_qt(picture)]))
+            opener.open(lambda: Opened([_from_qt(picture)]))
         else:
-            controller.problem.emit("that holds neither an image nor a file on this computer")
+            self._controller.problem.emit("that holds neither an image nor a file on this computer")
 
     def ask_to_save(self) -> None:
         """The selected pane's output, as it is now."""
@@ -92,22 +93,16 @@ class Documents(QObject):
         if source is None or report is None or report.output is None or not report.has_picture:
             return
         output, variant, is_stack = report.output, report.case.variant, report.case.has_pages
-        part = (
-            f" (only the middle {size_text(report.crop)}, which is all that ran)"
-            if report.crop
-            else ""
-        )
         able = formats_for(output.dtype, is_stack)
         formats = {each: _FORMAT_NAMES[each] for each in able if each in _FORMAT_NAMES}
-        stem = f"{Path(source.image.name).stem}-{variant.filter}-{variant.name}"
-        stem += "-crop" if part else ""
+        name, part = f"{Path(source.image.name).stem}-{variant.filter}-{variant.name}", ""
+        if report.crop:
+            name += "-crop"
+            part = f" (only the middle {size_text(report.crop)}, which is all that ran)"
 
         def save(path: Path) -> None:
-            work = partial(write_image, path, output, is_stack)
-            controller.errands.run(
-                ("saving", path), work, lambda _: self.told.emit(f"Saved {path}{part}")
-            )
+            work, done = partial(write_image, path, output, is_stack), f"Saved {path}{part}"
+            controller.errands.run(("saving", path), work, lambda _: self.told.emit(done))
 
-        ask_where_to_save(
-            self._window, "Save the output", controller.workspace.folder / stem, formats, save
-        )
+        stem = controller.workspace.folder / name
+        ask_where_to_save(self._window, "Save the output", stem, formats, save)

@@ -9,10 +9,10 @@ from pathlib import Path
 from PySide6.QtCore import QObject, QProcess, QTimer, Signal
 from PySide6.QtWidgets import QWidget
 
-from kernelscope.compute.questions import Question
+from kernelscope.compute.questions import Question, Reply
 from kernelscope.compute.server import Answer, Failure
 from kernelscope.engines.errors import InputError
-from kernelscope.engines.variant import KernelFile
+from kernelscope.engines.variant import KernelFile, Variant
 from kernelscope.kernels import files
 from kernelscope.ui.controller import Controller
 from kernelscope.ui.dialogs import ask_for_file, ask_where_to_save
@@ -34,16 +34,14 @@ class Kernels(QObject):
         self._good: dict[Path, KernelFile] = {}
         """The last version of each that loaded."""
         self._seen: dict[Path, KernelFile] = {}
-        self._waiting: list[tuple[Callable[[], Question], Callable[[Answer | Failure], None]]] = []
+        self._waiting: list[tuple[Callable[[], Question], Callable[[Reply], None]]] = []
         self._asked: Question | None = None
         self._watch = QTimer(self, interval=WATCH_MS)
         self._watch.timeout.connect(self._look_for_changes)
         controller.opener.kernels_dropped.connect(self.load)
         controller.reports_changed.connect(self._take_reply)
 
-    def _ask(
-        self, question: Callable[[], Question], then: Callable[[Answer | Failure], None]
-    ) -> None:
+    def _ask(self, question: Callable[[], Question], then: Callable[[Reply], None]) -> None:
         """One at a time, since each load builds on the last."""
         self._waiting.append((question, then))
         self._controller.resume()
@@ -51,14 +49,16 @@ class Kernels(QObject):
 
     def _ask_next(self) -> None:
         self._asked = self._waiting[0][0]() if self._waiting else None
-        self._controller.want(self, [self._asked] if self._asked else [])
+        self._controller.requests.want(self, [self._asked] if self._asked else [])
 
     def _take_reply(self) -> None:
         if self._asked is None:
             return
-        cancelled = Failure("loading was cancelled") if self._controller.is_stopped else None
-        if reply := cancelled or self._controller.reply(self._asked):
-            self._asked, (_, then) = None, self._waiting.pop(0)
+        requests = self._controller.requests
+        cancelled = Failure("loading was cancelled") if requests.is_stopped else None
+        if reply := cancelled or requests.reply(self._asked):
+            self._asked = None
+            _, then = self._waiting.pop(0)
             then(reply)
             self._ask_next()
 
@@ -77,16 +77,31 @@ class Kernels(QObject):
             partial(self._take_additions, path, file),
         )
 
-    def _take_additions(self, path: Path, file: KernelFile, reply: Answer | Failure) -> None:
+    def _take_additions(self, path: Path, file: KernelFile, reply: Reply) -> None:
         controller = self._controller
         if isinstance(reply, Failure):
-            controller.mark_broken(file.path, reply)
+            controller.variants.mark_broken(file.path, reply)
+            controller.reports_changed.emit()
             self.failed.emit(reply)
             return
         self._good[path] = file
         files.adopt(reply.value)
         self.loaded.emit()
-        controller.take_variants([v for each in reply.value for v in each.variants], file.path)
+        own = [variant for each in reply.value for variant in each.variants]
+        self._keep_results_of_old_code(own)
+        new = controller.variants.replace_own(own, file.path)
+        sweep = controller.requests.sweep
+        if sweep and any(each.variant not in controller.variants for each in sweep.plan.curves):
+            controller.requests.set_sweep(None)
+        controller.show_variants(new)
+
+    def _keep_results_of_old_code(self, own: Sequence[Variant]) -> None:
+        for pane in self._controller.setup.panes:
+            report = self._controller.report(pane)
+            if report and report.verdict:
+                variant = report.case.variant
+                if variant.origin and variant not in own:
+                    self._controller.previous[pane] = report
 
     def _look_for_changes(self) -> None:
         for path, seen in self._seen.items():
@@ -101,24 +116,25 @@ class Kernels(QObject):
     def _ask_where(self, name: str, then: Callable[[Path], None]) -> None:
         path = files.free_name(self._controller.workspace.folder / name)
         kinds = {path.suffix: _KINDS[path.suffix]}
-        ask_where_to_save(
-            self._window, "Save the new file", path.with_suffix(""), kinds, then, False
-        )
+        title, stem = "Save the new file", path.with_suffix("")
+        ask_where_to_save(self._window, title, stem, kinds, then, confirms_replacing=False)
 
     def ask_for_template(self, name: str) -> None:
         self._ask_where(f"my_{name}", lambda path: self.create(path, files.template(name)))
 
     def ask_to_copy(self) -> None:
         if variant := self._controller.variant(self._controller.setup.selected):
-            self._ask_where(
-                re.sub(r"\W", "_", f"my_{variant.filter}_{variant.name}") + ".py", self.copy_to
-            )
+            stem = re.sub(r"\W", "_", f"my_{variant.filter}_{variant.name}")
+            self._ask_where(f"{stem}.py", self.copy_to)
 
     def copy_to(self, path: Path) -> None:
         """The selected pane's variant, under the file's name."""
 
-        def write(reply: Answer | Failure) -> None:
-            self.create(path, reply.value) if isinstance(reply, Answer) else self.failed.emit(reply)
+        def write(reply: Reply) -> None:
+            if isinstance(reply, Answer):
+                self.create(path, reply.value)
+            else:
+                self.failed.emit(reply)
 
         if variant := self._controller.variant(self._controller.setup.selected):
             name = re.sub(r"\W", "_", path.stem)

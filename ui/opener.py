@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 
@@ -14,6 +15,12 @@ from kernelscope.view.source import Source
 from kernelscope.view.workspace import Workspace
 
 _TOPIC = "opening"
+
+
+class _Opening(NamedTuple):
+    read: Callable[[], Opened]
+    is_sample: bool
+    paths: Sequence[Path]
 
 
 class Opener(QObject):
@@ -31,7 +38,7 @@ class Opener(QObject):
         super().__init__()
         self.source: Source | None = None
         self.max_pixels, self._workspace, self._errands = max_pixels, workspace, errands
-        self._opening: tuple[Callable[[], Opened], bool, Sequence[Path]] | None = None
+        self._opening: _Opening | None = None
         errands.failed.connect(self._errand_failed)
 
     @property
@@ -61,7 +68,8 @@ class Opener(QObject):
         self, read: Callable[[], Opened], is_sample: bool = False, paths: Sequence[Path] = ()
     ) -> None:
         """`read` runs on another thread."""
-        definition, self._opening = self._workspace.filter, (read, is_sample, paths)
+        definition = self._workspace.filter
+        self._opening = _Opening(read, is_sample, paths)
 
         def take(source: Source) -> None:
             earlier, self.source, self._opening = self.source, source, None
@@ -74,7 +82,7 @@ class Opener(QObject):
 
     def follow_filter(self) -> None:
         """The user's image for the present filter, or else the filter's own sample."""
-        if self._opening and not self._opening[1]:
+        if self._opening and not self._opening.is_sample:
             self.open(*self._opening)
         elif (source := self.source) and not source.is_sample:
             self.open(lambda: source.opened)
@@ -90,7 +98,7 @@ class Opener(QObject):
 
     def _errand_failed(self, _reason: str) -> None:
         if self._opening and not self._errands.is_running(_TOPIC):
-            was_file, self._opening = not self._opening[1], None
+            was_file, self._opening = not self._opening.is_sample, None
             suits = self.source and self.source.filter_name == self._workspace.filter_name
             if was_file and not suits:
                 self.follow_filter()

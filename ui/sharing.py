@@ -28,12 +28,8 @@ class Sharing(QObject):
         self, window: QWidget, controller: Controller, sweeps: Sweeps, drawer: Drawer
     ) -> None:
         super().__init__(window)
-        self._window, self._controller, self._sweeps, self._drawer = (
-            window,
-            controller,
-            sweeps,
-            drawer,
-        )
+        self._window, self._controller = window, controller
+        self._sweeps, self._drawer = sweeps, drawer
 
     def _record(self) -> Record | None:
         controller, swept = self._controller, self._sweeps.record
@@ -65,15 +61,12 @@ class Sharing(QObject):
         charts, controller = self._charts(), self._controller
 
         def save(path: Path) -> None:
-            work = partial(export, record, path, charts)
-            controller.errands.run(
-                ("saving", path), work, lambda _: self.told.emit(f"Saved {path}")
-            )
+            work, done = partial(export, record, path, charts), f"Saved {path}"
+            controller.errands.run(("saving", path), work, lambda _: self.told.emit(done))
 
-        name = controller.workspace.folder / f"{controller.workspace.filter_name}-results"
-        ask_where_to_save(
-            self._window, "Save the results", name, {first: FORMATS[first]} | FORMATS, save
-        )
+        stem = controller.workspace.folder / f"{controller.workspace.filter_name}-results"
+        formats = {first: FORMATS[first]} | FORMATS
+        ask_where_to_save(self._window, "Save the results", stem, formats, save)
 
     def copy_markdown(self) -> None:
         if record := self._record():
@@ -81,14 +74,8 @@ class Sharing(QObject):
             self.told.emit("The results are on the clipboard, as Markdown.")
 
     def ask_for_baseline(self) -> None:
-        folder, chosen = (
-            self._controller.workspace.folder,
-            partial(self._sweeps.open, as_baseline=True),
-        )
-        ask_for_file(
-            self._window,
-            "Lay results over the sweep",
-            folder,
-            "Results (*.json)",
-            lambda paths: chosen(paths[0]),
-        )
+        def lay_over(paths: Sequence[Path]) -> None:
+            self._sweeps.open(paths[0], as_baseline=True)
+
+        title, folder = "Lay results over the sweep", self._controller.workspace.folder
+        ask_for_file(self._window, title, folder, "Results (*.json)", lay_over)

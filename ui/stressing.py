@@ -4,7 +4,8 @@ from PySide6.QtCore import QObject, Signal
 
 from kernelscope import wording
 from kernelscope.files.opening import Opened
-from kernelscope.kernels.stress import Outcome, Stress, outcome_text
+from kernelscope.insight.describing import counted
+from kernelscope.kernels.stress import Stress, outcome_text
 from kernelscope.results import case_fields
 from kernelscope.ui.controller import Controller
 from kernelscope.view.workspace import Pane, values_of
@@ -16,7 +17,6 @@ class Stressing(QObject):
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
-        self.outcome: Outcome | None = None
         self._controller = controller
         self._running: tuple[Stress, Pane] | None = None
         controller.reports_changed.connect(self._go_on)
@@ -30,30 +30,30 @@ class Stressing(QObject):
         values = values_of(settings, controller.setup.parameters | pane.knobs)
         like = source.used[0] if case.inputs.is_stack else source.used[0].first_page()
         controller.resume()
-        self.outcome, self._running = None, (Stress(case.variant, like, values), pane)
+        self._running = Stress(case.variant, like, values), pane
         self._go_on()
 
     def _go_on(self) -> None:
         if self._running is None:
             return
         (stress, pane), controller = self._running, self._controller
-        if reply := controller.reply(stress.question):
+        if reply := controller.requests.reply(stress.question):
             stress.take(reply)
-        if controller.is_stopped or stress.outcome or stress.variant not in controller.variants:
-            self._running, self.outcome = None, stress.outcome
-            controller.want(self, ())
+        is_edited = stress.variant not in controller.variants
+        if stress.outcome or is_edited or controller.requests.is_stopped:
+            self._running = None
+            controller.requests.want(self, ())
             self._conclude(stress, pane)
         else:
-            controller.want(self, [stress.question], at_once=True)
+            controller.requests.want(self, [stress.question], at_once=True)
             self.progressed.emit(f"{stress.question.activity}…")
 
     def _conclude(self, stress: Stress, pane: Pane) -> None:
         controller, name = self._controller, f"{stress.variant.engine} {stress.variant.name}"
         self.progressed.emit("")
         if (outcome := stress.outcome) is None:
-            self.told.emit(
-                f"Stress was cancelled after {stress.count} trials, with no fault so far."
-            )
+            trials = counted(stress.count, "trial")
+            self.told.emit(f"Stress was cancelled after {trials}, with no fault so far.")
         elif (failing := outcome.failing) is None:
             self.told.emit(outcome_text(name, outcome, ""))
         else:

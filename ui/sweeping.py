@@ -17,15 +17,17 @@ from kernelscope.sweeps.ranges import INPUT_SIZE, resized
 from kernelscope.sweeps.search import Search
 from kernelscope.sweeps.sweep import Curve, Plan, Sweep
 from kernelscope.ui.controller import Controller
-from kernelscope.view.examples import Example
 from kernelscope.view.workspace import Pane, values_of
+
+
+def _has_size(axes: Sequence[SweptAxis]) -> bool:
+    return any(axis.name == SIZE for axis in axes)
 
 
 class Sweeps(QObject):
     changed = Signal()
-    begun = Signal(str, str)
-    """The tab to show, and the metric, if any."""
-    told = Signal(str)
+    begun = Signal()
+    """There is a new record to show."""
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
@@ -35,16 +37,14 @@ class Sweeps(QObject):
         """Where the record was read from one."""
         self._controller = controller
         self._sweep: Sweep | None = None
-        self._example: Example | None = None
         self._resized: tuple[Opened, Sequence[Image]] | None = None
         """What a click on a size opened, and the whole images, which the next sweep starts from."""
-        controller.swept.connect(self._take)
+        controller.requests.swept.connect(self._take)
         controller.opener.results_dropped.connect(self.open)
-        controller.source_changed.connect(self._go_on_with_example)
 
     @property
     def is_running(self) -> bool:
-        return self._controller.is_sweeping
+        return self._controller.requests.sweep is not None
 
     def settings(self) -> dict[str, Setting]:
         """What can be swept, the selected pane's knobs first."""
@@ -65,7 +65,7 @@ class Sweeps(QObject):
         """The panes that have these settings, and differ in some other way."""
         controller = self._controller
         curves: dict[object, Curve] = {}
-        setup, has_gpu = controller.setup, controller.ready and controller.ready.gpu
+        setup, has_gpu = controller.setup, controller.gpus.installed
         for curve in map(self._curve, [setup.selected] * (len(names) > 1) + setup.panes):
             if curve and all(name in curve.settings() for name in names):
                 rest = (item for item in curve.values.items() if item[0] not in names)
@@ -73,49 +73,37 @@ class Sweeps(QObject):
         timed = [each for each in curves.values() if has_gpu or each.variant.engine != "cuda"]
         return (timed or list(curves.values()))[: 1 if len(names) > 1 else None]
 
-    def _begin(self, kind: type[Sweep], curves: Sequence[Curve], axes: Sequence[SweptAxis]) -> bool:
-        controller, source, ready = (
-            self._controller,
-            self._controller.source,
-            self._controller.ready,
-        )
-        try:
-            if not (source and source.inputs and ready) or controller.opener.is_busy:
-                raise InputError("there is nothing to sweep until the panes have an input")
-            if not curves:
-                raise InputError(f"no pane has {' and '.join(axis.name for axis in axes)}")
-            images = source.used
-            if (
-                self._resized
-                and self._resized[0] is source.opened
-                and any(a.name == SIZE for a in axes)
-            ):
-                images = self._resized[1]
-            plan = Plan(
-                images,
-                curves,
-                axes,
-                controller.card,
-                ready.machine,
-                max_pixels=controller.opener.max_pixels,
-            )
-            self._sweep = kind(plan)
-        except InputError as error:
-            controller.problem.emit(str(error))
-            return False
-        self.record, self.file_name = self._sweep.record(), ""
-        controller.start_sweep(self._sweep)
-        self.changed.emit()
-        return True
+    def _plan(self, curves: Sequence[Curve], axes: Sequence[SweptAxis]) -> Plan:
+        controller = self._controller
+        source, ready, opener = controller.source, controller.ready, controller.opener
+        if not (source and source.inputs and ready) or opener.is_busy:
+            raise InputError("there is nothing to sweep until the panes have an input")
+        if not curves:
+            raise InputError(f"no pane has {' and '.join(axis.name for axis in axes)}")
+        images = source.used
+        if self._resized and self._resized[0] is source.opened and _has_size(axes):
+            images = self._resized[1]
+        card = controller.gpus.first
+        return Plan(images, curves, axes, card, ready.machine, max_pixels=opener.max_pixels)
 
-    def start(self, axes: Sequence[SweptAxis]) -> None:
-        if self._begin(Sweep, self._curves([axis.name for axis in axes]), axes):
-            self.begun.emit("Sweep", "")
+    def _begin(self, kind: type[Sweep], curves: Sequence[Curve], axes: Sequence[SweptAxis]) -> None:
+        try:
+            self._sweep = kind(self._plan(curves, axes))
+        except InputError as error:
+            self._controller.problem.emit(str(error))
+            return
+        self.record, self.file_name = self._sweep.record(), ""
+        self._controller.requests.set_sweep(self._sweep)
+        self.changed.emit()
+        self.begun.emit()
+
+    def start(self, axes: Sequence[SweptAxis], curves: Sequence[Curve] = ()) -> None:
+        """Without `curves`, those of the panes."""
+        self._begin(Sweep, curves or self._curves([axis.name for axis in axes]), axes)
 
     def find_best(self) -> None:
-        curve = self._curve(self._controller.setup.selected)
-        if curve and self._begin(Search, [curve], []):
-            self.begun.emit("Sweep", "")
+        if curve := self._curve(self._controller.setup.selected):
+            self._begin(Search, [curve], [])
 
     def _take(self, sweep: Sweep, record: Record, is_finished: bool) -> None:
         if sweep is self._sweep:
@@ -126,16 +114,22 @@ class Sweeps(QObject):
         self.changed.emit()
 
     def apply(self, result: Result) -> None:
-        """Set the sliders to a point's values."""
+        """Give a pane a point's variant and values, and open its size."""
         controller, sweep = self._controller, self._sweep
-        if not controller.adopt(result):
-            controller.problem.emit(
-                f"{result.filter} has no {result.engine} variant '{result.variant}' here"
-            )
-        elif sweep and result.shape and any(axis.name == SIZE for axis in sweep.axes):
-            images, size = sweep.plan.images, (result.shape[-1], result.shape[-2])
-            if result.status != "skipped":
-                controller.opener.open(partial(self._resize, images, size))
+        engine, variant = result.engine, result.variant
+        if controller.variants.find(result.filter, engine, variant) is None:
+            controller.problem.emit(f"{result.filter} has no {engine} variant '{variant}' here")
+            return
+        if result.filter != controller.workspace.filter_name:
+            controller.set_filter(result.filter)
+        setup = controller.setup
+        panes = setup.selected, *setup.panes
+        pane = next((p for p in panes if (p.engine, p.variant) == (engine, variant)), panes[0])
+        setup.parameters, pane.knobs = dict(result.parameters), dict(result.knobs)
+        controller.set_variant(pane, engine, variant)
+        if sweep and _has_size(sweep.axes) and result.shape and result.status != "skipped":
+            size = result.shape[-1], result.shape[-2]
+            controller.opener.open(partial(self._resize, sweep.plan.images, size))
 
     def _resize(self, images: Sequence[Image], size: tuple[int, int]) -> Opened:
         opened = Opened([resized(each, size) for each in images])
@@ -145,7 +139,7 @@ class Sweeps(QObject):
     def open(self, path: Path, as_baseline: bool = False) -> None:
         def opened(record: Record) -> None:
             if not as_baseline:
-                self._controller.start_sweep(None)
+                self._controller.requests.set_sweep(None)
                 self._sweep, self.record, self.file_name = None, record, path.name
                 self._controller.workspace.note_opened(path)
             elif self.record is None or can_overlay(self.record, record):
@@ -153,41 +147,10 @@ class Sweeps(QObject):
             else:
                 self._controller.problem.emit(f"{path.name} has no points on this sweep's one axis")
             self.changed.emit()
-            self.begun.emit("Sweep", "")
+            self.begun.emit()
 
         self._controller.errands.run("results", partial(read_record, path), opened)
 
     def drop_baseline(self) -> None:
         self.baseline = None
         self.changed.emit()
-
-    def open_example(self, example: Example) -> None:
-        controller, self._example = self._controller, example
-        if controller.ready is None:
-            controller.setup_changed.connect(self._open_when_ready)
-            return
-        controller.start_sweep(None)
-        controller.set_up(example.filter, example.setup(bool(controller.ready.gpu)), example.open)
-
-    def _open_when_ready(self) -> None:
-        if self._controller.ready:
-            self._controller.setup_changed.disconnect(self._open_when_ready)
-            if self._example:
-                self.open_example(self._example)
-
-    def _go_on_with_example(self) -> None:
-        controller, example = self._controller, self._example
-        if example is None or controller.ready is None:
-            return
-        self._example, pane = None, controller.setup.selected
-        if controller.workspace.filter_name != example.filter:
-            return  # The user has moved on.
-        others = [
-            Curve(each, {})
-            for name in example.filters
-            for each in controller.ready.variants
-            if (each.filter, each.engine, each.name) == (name, pane.engine, pane.variant)
-        ]
-        self._begin(Sweep, others or self._curves(list(example.sweep)), example.axes)
-        self.begun.emit(example.tab, example.metric or "")
-        self.told.emit(example.text)

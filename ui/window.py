@@ -5,18 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
-from PySide6.QtGui import (
-    QCloseEvent,
-    QDragEnterEvent,
-    QDropEvent,
-    QResizeEvent,
-)
-from PySide6.QtWidgets import (
-    QMainWindow,
-    QSplitter,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QResizeEvent
+from PySide6.QtWidgets import QMainWindow, QSplitter, QVBoxLayout, QWidget
 
 from kernelscope.compute.session import Session
 from kernelscope.engines.knobs import CORES
@@ -25,6 +15,7 @@ from kernelscope.ui.board import GAP, Board
 from kernelscope.ui.commands import Commands
 from kernelscope.ui.controller import Controller
 from kernelscope.ui.documents import Documents
+from kernelscope.ui.examples import Examples
 from kernelscope.ui.kernels import Kernels
 from kernelscope.ui.sharing import Sharing
 from kernelscope.ui.sidebar import Sidebar
@@ -39,6 +30,8 @@ from kernelscope.ui.tabs.sweep import SweepTab
 from kernelscope.ui.tabs.timings import TimingsTab
 from kernelscope.ui.tabs.why import WhyTab
 from kernelscope.ui.widgets import Banner, label
+from kernelscope.ui.worst_pixel import WorstPixel
+from kernelscope.view.examples import Example
 from kernelscope.view.workspace import load_workspace, save_workspace
 
 FIRST_SIZE, FRAME_SIZE = QSize(1440, 720), QSize(10, 40)
@@ -59,7 +52,10 @@ class MainWindow(QMainWindow):
         self.banner = Banner()
         self.board = Board(controller)
         self._rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=GAP)
-        self.sweeps, self.stressing = Sweeps(controller), Stressing(controller)
+        self.sweeps = Sweeps(controller)
+        self.examples = Examples(controller, self.sweeps)
+        self.stressing = Stressing(controller)
+        self.worst_pixel = WorstPixel(controller, self.board)
         self.kernels = Kernels(self, controller)
         self.sweep_tab = SweepTab(controller, self.sweeps)
         tabs = TimingsTab(controller), self.sweep_tab, *(tab(controller) for tab in TABS)
@@ -70,7 +66,7 @@ class MainWindow(QMainWindow):
         self.commands = Commands(self)
 
         controller.problem.connect(partial(self.banner.tell, problem=True))
-        for teller in self.documents, self.sharing, self.sweeps, self.kernels, self.stressing:
+        for teller in self.documents, self.sharing, self.kernels, self.stressing, self.worst_pixel:
             teller.told.connect(self.banner.tell)
         self.kernels.failed.connect(
             lambda failure: self.banner.tell(failure.reason, True, failure.details)
@@ -79,9 +75,11 @@ class MainWindow(QMainWindow):
         self.stressing.progressed.connect(lambda text: self.position.setText(text or HINT))
         self.sidebar.sweep_asked.connect(self.sweep_tab.sweep)
         self.sweeps.begun.connect(self._show_sweep)
+        self.examples.shown.connect(self._show_example)
         controller.source_changed.connect(self._show_source)
         controller.setup_changed.connect(self._show_setup)
-        self.commands.found.connect(self.position.setText)
+        self.worst_pixel.found.connect(self.position.setText)
+        self.worst_pixel.found.connect(self.banner.hide)
         self.board.viewport.changed.connect(self._show_position)
         self._show_setup()
         self.board.input.view.setFocus()
@@ -129,9 +127,14 @@ class MainWindow(QMainWindow):
         if self.banner.property("problem"):
             self.banner.hide()
 
-    def _show_sweep(self, tab: str, metric: str) -> None:
-        self.drawer.show_tab(tab)
-        self.sweep_tab.show_metric(metric)
+    def _show_sweep(self) -> None:
+        self.drawer.show_tab(self.sweep_tab.title)
+        self.sweep_tab.show_metric("")
+
+    def _show_example(self, example: Example) -> None:
+        self.drawer.show_tab(example.tab)
+        self.sweep_tab.show_metric(example.metric)
+        self.banner.tell(example.text)
 
     def _show_source(self) -> None:
         if source := self.controller.source:
@@ -163,10 +166,7 @@ class MainWindow(QMainWindow):
         event.acceptProposedAction()
 
     def closeEvent(self, _event: QCloseEvent) -> None:
-        states = {
-            "geometry": self.saveGeometry(),
-            "columns": self._columns.saveState(),
-        }
+        states = {"geometry": self.saveGeometry(), "columns": self._columns.saveState()}
         self.controller.workspace.layout = {
             name: bytes(state.data()).hex() for name, state in states.items()
         }

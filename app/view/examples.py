@@ -26,7 +26,7 @@ class Example:
     selected: int = 0
     sweep: dict[str, list[Plain]]
     filters: list[str] = field(default_factory=list)
-    metric: str | None = None
+    metric: str = ""
     tab: str = "Sweep"
 
     def open(self) -> Opened:

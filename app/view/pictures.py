@@ -52,9 +52,8 @@ class Picture:
         row, col = int((row - self.top) // self.cell), int((col - self.left) // self.cell)
         if not (0 <= row < self.values.shape[0] and 0 <= col < self.values.shape[1]):
             return ""
-        return ", ".join(
-            f"{sample:.6g}" for sample in np.atleast_1d(self.values[row, col]).tolist()
-        )
+        samples = np.atleast_1d(self.values[row, col]).tolist()
+        return ", ".join(f"{sample:.6g}" for sample in samples)
 
 
 def _halved(picture: Array) -> Array:

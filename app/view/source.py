@@ -50,24 +50,22 @@ class Source:
         if inputs and inputs.spatial_shape != shown.spatial_shape:  # A stack, or padded.
             pages = inputs.arrays[0] if inputs.is_stack else inputs.arrays[0][np.newaxis]
         levels = levels_for(pages)
-        names = definition.maps
-        names = names or tuple(f"slice {page}" for page in range(len(pages)))
+        names = definition.maps or tuple(f"slice {page}" for page in range(len(pages)))
         pages = np.broadcast_to(pages, (len(names), *pages.shape[1:]))
         if levels != (0, 255):
             notes.append(f"Shown with levels {levels.black:g} to {levels.white:g}.")
-        picture = _picture(pages[len(pages) // 2], levels)
         return cls(
-            opened,
-            used,
-            is_sample,
-            definition.name,
-            inputs,
-            refusal,
-            pages,
-            names,
-            picture,
-            levels,
-            tuple(notes),
+            opened=opened,
+            used=used,
+            is_sample=is_sample,
+            filter_name=definition.name,
+            inputs=inputs,
+            refusal=refusal,
+            pages=pages,
+            page_names=names,
+            picture=_picture(pages[len(pages) // 2], levels),
+            levels=levels,
+            notes=tuple(notes),
         )
 
     @property

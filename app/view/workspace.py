@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,12 +52,19 @@ class Setup:
     def title(self, pane: Pane) -> str:
         return f"Pane {self.panes.index(pane) + 1}: {pane.engine} {pane.variant}"
 
+    @property
+    def cuda_pane(self) -> Pane | None:
+        """The selected one if that is on the CUDA engine, or else the first that is."""
+        return next((pane for pane in (self.selected, *self.panes) if pane.engine == "cuda"), None)
+
+    @property
+    def cuda_title(self) -> str:
+        return self.title(pane) if (pane := self.cuda_pane) else ""
+
     def add_pane(self) -> None:
         """A copy of the selected pane, which is then selected."""
         if len(self.panes) < MAX_PANES:
-            self.selected = Pane(
-                self.selected.engine, self.selected.variant, dict(self.selected.knobs)
-            )
+            self.selected = replace(self.selected, knobs=dict(self.selected.knobs), full=False)
             self.panes.append(self.selected)
 
     def show(self, engine: str, variant: str) -> None:
@@ -66,7 +73,8 @@ class Setup:
         if not alike and len(self.panes) == MAX_PANES:
             self.remove_pane(self.panes[-1])
         self.selected = alike[0] if alike else Pane(engine, variant)
-        self.panes += [self.selected] * (not alike)
+        if not alike:
+            self.panes.append(self.selected)
 
     def remove_pane(self, pane: Pane) -> None:
         if len(self.panes) > 1:
@@ -174,6 +182,5 @@ def _read_setup(stored: Any) -> Setup:
         for each in stored["panes"][:MAX_PANES]
         if each["engine"] in ENGINES
     ]
-    return Setup(
-        panes, panes[stored["baseline"]], panes[stored["selected"]], dict(stored["parameters"])
-    )
+    baseline, selected = panes[stored["baseline"]], panes[stored["selected"]]
+    return Setup(panes, baseline, selected, dict(stored["parameters"]))

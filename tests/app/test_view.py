@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from kernelscope.engines import catalogue
 from kernelscope.engines.knobs import THREADS
 from kernelscope.files.opening import open_files
+from kernelscope.view.comparing import Against, Counterpart, worst_pixel
 from kernelscope.view.pictures import Levels, Picture, levels_for, to_bytes
-from kernelscope.view.scenes import Against, Counterpart, worst_pixel
 from kernelscope.view.source import Source
 from kernelscope.view.workspace import load_workspace, save_workspace, settings_path, values_of
 from support import DATA

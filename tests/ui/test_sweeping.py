@@ -120,6 +120,6 @@ def test_an_example_teaches_its_lesson(open_window, photo, name):
     assert [axis.name for axis in app.window.sweeps.record.sweep.axes] == list(example.sweep)
     assert app.window.drawer.current.title == example.tab
     if name in ("slow-denoiser", "by-column", "one-line", "wrong-loop"):
-        app.controller.start_sweep(None)  # Its lesson is in the panes.
+        app.controller.requests.set_sweep(None)  # Its lesson is in the panes.
     app.checked()
     assert LESSONS[name](app)

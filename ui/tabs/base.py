@@ -47,26 +47,28 @@ class Tab(QWidget):
     def update_tab(self) -> None:
         if self.isVisible():
             questions, controller = self.questions(), self.controller
-            controller.want(self, questions, self.cases())
-            answers = tuple((each, id(controller.reply(each))) for each in questions)
-            if (shown := (self.state(), answers, controller.is_stopped)) != self._shown:
+            controller.requests.want(self, questions, self.cases())
+            answers = tuple((each, id(controller.requests.reply(each))) for each in questions)
+            if (shown := (self.state(), answers, controller.requests.is_stopped)) != self._shown:
                 self._shown = shown
                 self.refresh()
 
     def answer(self, question: Question) -> tuple[Any, str]:
         """Its answer, or else what to say in its place."""
-        reply = self.controller.reply(question)
+        reply = self.controller.requests.reply(question)
         if isinstance(reply, Answer):
             return reply.value, ""
         if reply:
             return None, sentence(reply.reason)
         return (
             None,
-            "Cancelled. F5 goes on." if self.controller.is_stopped else question.activity + "…",
+            "Cancelled. F5 goes on."
+            if self.controller.requests.is_stopped
+            else question.activity + "…",
         )
 
     def showEvent(self, _event: QShowEvent) -> None:
         self.update_tab()
 
     def hideEvent(self, _event: QHideEvent) -> None:
-        self.controller.want(self, ())
+        self.controller.requests.want(self, ())

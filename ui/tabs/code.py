@@ -111,7 +111,7 @@ class CodeTab(Tab):
     def _question(self, listing: Listing) -> Question | None:
         controller = self.controller
         case = controller.case(controller.setup.panes[listing.pane.currentIndex()])
-        return code_question(case, controller.card) if case else None
+        return code_question(case, controller.gpus.first) if case else None
 
     def questions(self) -> list[Question]:
         titles = [self.controller.setup.title(pane) for pane in self.controller.setup.panes]

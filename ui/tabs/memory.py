@@ -48,12 +48,12 @@ class MemoryTab(Tab):
         return [trace_question(case)] if (case := self.controller.cuda_case) else []
 
     def state(self) -> Hashable:
-        return self.controller.cuda_title, colours()
+        return self.controller.setup.cuda_title, colours()
 
     def refresh(self) -> None:
         trace: Trace | None
         trace, self._notice = next(map(self.answer, self.questions()), (None, NO_CUDA_PANE))
-        self.subject.setText(self.controller.cuda_title)
+        self.subject.setText(self.controller.setup.cuda_title)
         self.summary.show_text(words.trace_text(trace) if trace else "")
         problems = " ".join(f"⚠ {sentence(each.text)}." for each in trace.problems) if trace else ""
         self.problems.show_text(problems)

@@ -41,18 +41,21 @@ class OccupancyTab(Tab):
             self.column.addWidget(line)
 
     def questions(self) -> list[Question]:
-        case, cards = self.controller.cuda_case, (self.controller.card, self.controller.other_card)
+        case, cards = (
+            self.controller.cuda_case,
+            (self.controller.gpus.first, self.controller.gpus.second),
+        )
         return [code_question(case, card) for card in dict.fromkeys(cards) if case and card]
 
     def state(self) -> Hashable:
-        return self.kernel.currentIndex(), self.controller.cuda_title
+        return self.kernel.currentIndex(), self.controller.setup.cuda_title
 
     def refresh(self) -> None:
         answers = [self.answer(each) for each in self.questions()]
         first, notice = answers[0] if answers else (None, NO_CUDA_PANE)
         if first and not first.gpu:
             first, notice = None, "This case launches no kernel."
-        self.subject.show_text(self.controller.cuda_title)
+        self.subject.show_text(self.controller.setup.cuda_title)
         if first:
             self.kernel.offer([each.name for each in first.gpu])
         shown: list[GpuKernel] = [

@@ -43,7 +43,7 @@ class RooflineTab(Tab):
     def state(self) -> Hashable:
         reports = map(self.controller.report, self.controller.setup.panes)
         return (
-            self.controller.card,
+            self.controller.gpus.first,
             colours(),
             *(r and (r.case.variant, r.timing, r.verdict) for r in reports),
         )
@@ -55,7 +55,7 @@ class RooflineTab(Tab):
             if not (report and report.work and report.is_right):
                 continue
             if (
-                roof := published_roof(controller.card)
+                roof := published_roof(controller.gpus.first)
                 if report.emulated
                 else roof_for(report, ceilings)
             ):

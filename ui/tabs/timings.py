@@ -233,16 +233,16 @@ class TimingsTab(Tab):
     def _footnote(self) -> str:
         """On the CUDA pane's transfers, which are not in its time."""
         controller, case = self.controller, self.controller.cuda_case
-        if case is None or (report := controller.report_on(case)) is None:
+        if case is None or (report := controller.requests.report_on(case)) is None:
             return ""
         if (whole := report.whole_timing) and whole.transfers:
             parts = f"{wording.transfers_text(report)}, kernel {duration_text(whole.median)}"
             return (
-                f"{controller.cuda_title}: {parts}. The pale parts of its "
+                f"{controller.setup.cuda_title}: {parts}. The pale parts of its "
                 "bar are all but the kernel."
             )
         reports = enumerate(map(controller.report, controller.setup.panes), 1)
-        return floor_text(report, controller.card, {f"Pane {n}": r for n, r in reports if r})
+        return floor_text(report, controller.gpus.first, {f"Pane {n}": r for n, r in reports if r})
 
     def refresh(self) -> None:
         self.footnote.show_text(self._footnote())

@@ -38,14 +38,14 @@ class WhyTab(Tab):
         return [
             q
             for r in self._reports
-            for q in questions_for(r, controller.card, controller.measurement)
+            for q in questions_for(r, controller.gpus.first, controller.measurement)
         ]
 
     def cases(self) -> list[Case]:
         return [each for each in map(companion, self._reports) if each]
 
     def state(self) -> Hashable:
-        reports = *self._reports, *map(self.controller.report_on, self.cases())
+        reports = *self._reports, *map(self.controller.requests.report_on, self.cases())
         states = (r and (id(r.case), r.activity, r.verdict, r.failure) for r in reports)
         return colours(), self.controller.setup.selected, *states
 
@@ -55,19 +55,19 @@ class WhyTab(Tab):
             return [("", "Nothing has run.")]
         single, asked = (
             companion(report),
-            questions_for(report, controller.card, controller.measurement),
+            questions_for(report, controller.gpus.first, controller.measurement),
         )
-        alone = single and controller.report_on(single)
+        alone = single and controller.requests.report_on(single)
         if (
             report.activity
-            or None in map(controller.reply, asked)
+            or None in map(controller.requests.reply, asked)
             or (single and (not alone or alone.activity))
         ):
             return [
                 (
                     "",
                     "Cancelled. F5 goes on."
-                    if controller.is_stopped
+                    if controller.requests.is_stopped
                     else "Gathering the evidence…",
                 )
             ]

@@ -1,0 +1,44 @@
+"""Opens a worked example: its panes and sample, and then its sweep."""
+
+from PySide6.QtCore import QObject, Signal
+
+from kernelscope.sweeps.sweep import Curve
+from kernelscope.ui.controller import Controller
+from kernelscope.ui.sweeping import Sweeps
+from kernelscope.view.examples import Example
+
+
+class Examples(QObject):
+    shown = Signal(object)
+    """The Example, once its sweep has begun."""
+
+    def __init__(self, controller: Controller, sweeps: Sweeps) -> None:
+        super().__init__(controller)
+        self._controller, self._sweeps = controller, sweeps
+        self._example: Example | None = None
+        """One that waits for the list of variants, or for its sample."""
+        controller.requests.ready.connect(self._set_up)
+        controller.source_changed.connect(self._sweep)
+
+    def open(self, example: Example) -> None:
+        self._example = example
+        self._set_up()
+
+    def _set_up(self) -> None:
+        controller, example = self._controller, self._example
+        if example and controller.ready:
+            controller.requests.set_sweep(None)
+            setup = example.setup(has_gpu=controller.gpus.installed is not None)
+            controller.set_up(example.filter, setup, example.open)
+
+    def _sweep(self) -> None:
+        controller, example = self._controller, self._example
+        if example is None or controller.ready is None:
+            return
+        self._example = None
+        if controller.workspace.filter_name != example.filter:
+            return  # The user has moved on.
+        pane = controller.setup.selected
+        others = (controller.variants.find(f, pane.engine, pane.variant) for f in example.filters)
+        self._sweeps.start(example.axes, [Curve(each, {}) for each in others if each])
+        self.shown.emit(example)

@@ -1,0 +1,64 @@
+"""The Help menu's pages."""
+
+from collections.abc import Mapping
+
+from PySide6.QtWidgets import QMessageBox, QTextBrowser, QWidget
+
+from kernelscope.machine import version_of
+from kernelscope.ui.dialogs import show_page
+
+KEYS = {
+    "Tab, Shift+Tab": "Go to the next or the previous control",
+    "Arrows, in a picture": "Pan, and read out the middle pixel. With Shift, by single pixels.",
+    "[ and ], in a picture": "Move the wipe",
+    "Left, Right, in a plot": "Step through its points. Enter sets the sliders to one.",
+}
+TERMS = {
+    "Engine": "Where a filter runs: on one thread, on several, or on an NVIDIA GPU.",
+    "Variant": "One way to compute a filter. † marks a deliberate mistake.",
+    "Parameter": "A setting that changes the answer. All panes share it.",
+    "Knob": "A setting of one pane that must change only the speed.",
+    "Reference": "A plain implementation that every output is checked against.",
+    "Baseline": "The pane that speed-ups are over.",
+    "Emulated": "A CUDA kernel run on the CPU. It has a true picture and verdict, and no time.",
+    "Warp": "32 GPU threads that run in step. Each is a lane of it.",
+    "SM": "A streaming multiprocessor: one of a GPU's cores. It holds whole blocks of threads.",
+    "Occupancy": "The share of an SM's warp slots that a kernel can fill.",
+    "Wave": "As many blocks as all the SMs hold at once.",
+    "Spill": "A value that is kept in memory for want of a register.",
+    "Sector": "The 32 bytes that global memory moves at a time.",
+    "Load efficiency": "The share of the bytes moved that the threads asked for.",
+    "Bank conflict": "Lanes want different words of one bank of shared memory, and take turns.",
+    "Race": "Two threads use one address with nothing to order them, and one of them writes.",
+    "Roofline": "The fastest that memory or arithmetic allows, for so many operations a byte.",
+    "GFLOP/s": "Billions of floating-point operations a second.",
+    "PTX, SASS": "NVIDIA's portable assembly, and the machine code made from it for one GPU.",
+}
+
+
+def explained(*terms: str) -> str:
+    """As a tooltip."""
+    return "".join(f"<p><b>{term}</b>: {TERMS[term]}</p>" for term in terms)
+
+
+def _rows(heading: str, entries: Mapping[str, str]) -> str:
+    rows = (f"<tr><td><b>{name}</b></td><td>{text}</td></tr>" for name, text in entries.items())
+    return f'<tr><td colspan="2"><h3>{heading}</h3></td></tr>{"".join(rows)}'
+
+
+def show_keys_and_terms(window: QWidget) -> None:
+    page = QTextBrowser()
+    rows = _rows("Keys that are not in the menus", KEYS) + _rows("Terms", TERMS)
+    page.setHtml(f'<table cellpadding="3">{rows}</table>')
+    show_page(window, "Keys and terms", page)
+
+
+def show_about(window: QWidget) -> None:
+    QMessageBox.about(
+        window,
+        "About Kernelscope",
+        f"<h3>Kernelscope {version_of('kernelscope')}</h3>"
+        "<p>Is a parallel image filter right, is it faster, and why?</p>"
+        "<p>MIT licence. Sample photographs by Lav Varshney, Stefan van der Walt and "
+        "Rachel Michetti (CC0), and SpaceX (public domain).</p>",
+    )
