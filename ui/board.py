@@ -3,8 +3,9 @@
 import math
 from collections.abc import Hashable
 from functools import partial
+from typing import NamedTuple
 
-from PySide6.QtCore import QSize
+from PySide6.QtCore import QSize, QSizeF
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QApplication, QGridLayout, QLayout, QMenu, QWidget
 
@@ -12,8 +13,9 @@ from kernelscope.cases import Case
 from kernelscope.compute.report import Report
 from kernelscope.compute.server import Answer
 from kernelscope.insight.inspection import trace_question
+from kernelscope.ui.cards import NARROW_WIDTH, Card, InputCard
 from kernelscope.ui.controller import Controller
-from kernelscope.ui.panes import HEADER_HEIGHT, Card, InputCard, PaneCard
+from kernelscope.ui.panes import PaneCard
 from kernelscope.ui.viewport import Viewport
 from kernelscope.view.comparing import Against, Counterpart, counterpart
 from kernelscope.view.pictures import Picture
@@ -21,20 +23,21 @@ from kernelscope.view.scenes import Mode, Scene, Viewing, compose, scene_key
 from kernelscope.view.source import Source
 from kernelscope.view.workspace import Pane
 
-LEAST_CARD_WIDTH = 208
-LEAST_HEIGHTS = 170, 280
-"""For one row of cards, and for more."""
+LEAST_CARD_WIDTH = 138
+LEAST_PICTURES_HEIGHT = 112
+"""Of all rows together. A tab gives way to it."""
 GAP = 6
 
 
-def best_columns(cards: int, room: QSize, picture: QSize, trim: int) -> int:
-    """The column count that shows the picture largest. `trim` is a card's height without it."""
-
-    def zoom(columns: int) -> tuple[bool, float]:
-        width, height = room.width() / columns, room.height() / math.ceil(cards / columns) - trim
-        return width >= LEAST_CARD_WIDTH, min(width / picture.width(), height / picture.height())
-
-    return max(range(1, cards + 1), key=zoom)
+class Arrangement(NamedTuple):
+    rows: int
+    columns: int
+    is_narrow: bool
+    detail_lines: int
+    picture: QSizeF
+    """The room that each card has for its picture."""
+    least_height: int
+    """Of the board."""
 
 
 class Board(QWidget):
@@ -49,12 +52,12 @@ class Board(QWidget):
         self._controller = controller
         self._asked: dict[Pane, Hashable] = {}
         self._drawn: dict[Pane, Case] = {}
-        self._arrangement: tuple[list[Card], int] = [], 0
+        self._arranged: tuple[list[Card], int, bool] | None = None
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setSpacing(GAP)
         self._grid.setSizeConstraint(QLayout.SizeConstraint.SetNoConstraint)
-        self.setMinimumSize(2 * LEAST_CARD_WIDTH, LEAST_HEIGHTS[0])
+        self.setMinimumWidth(4 * (LEAST_CARD_WIDTH + GAP))  # So two rows always do.
         self.input.slice.valueChanged.connect(self._turn_page)
         controller.source_changed.connect(self._show_source)
         controller.setup_changed.connect(self._show_setup)
@@ -89,21 +92,37 @@ class Board(QWidget):
             if new is not None and card.isAncestorOf(new):
                 self._controller.select(pane)
 
+    def _arrangement(self, count: int, columns: int) -> Arrangement:
+        rows = math.ceil(count / columns)
+        width = (self.width() + GAP) / columns - GAP
+        shape = width < NARROW_WIDTH, 2 if rows == 1 else 1
+        trim = self.input.trim(*shape)
+        picture = QSizeF(width, (self.height() + GAP) / rows - GAP - trim)
+        least_height = LEAST_PICTURES_HEIGHT + rows * (trim + GAP) - GAP
+        return Arrangement(rows, columns, *shape, picture, least_height)
+
     def _arrange(self) -> None:
+        """In the grid that shows the picture largest, of those that there is room for."""
         cards: list[Card] = [self.input, *self.cards.values()]
-        self.setMinimumHeight(LEAST_HEIGHTS[len(cards) * LEAST_CARD_WIDTH > self.width()])
-        trim = HEADER_HEIGHT + 3 * self.fontMetrics().height() + GAP
-        columns = best_columns(len(cards), self.size(), self.viewport.size, trim)
-        if (cards, columns) == self._arrangement:
+        most_columns = min(len(cards), max(1, (self.width() + GAP) // (LEAST_CARD_WIDTH + GAP)))
+        options = [self._arrangement(len(cards), n) for n in range(1, most_columns + 1)]
+        least_height = min(each.least_height for each in options)
+        self.setMinimumHeight(least_height)
+        size, height = self.viewport.size, max(self.height(), least_height)
+        best = max(
+            (each for each in options if each.least_height <= height),
+            key=lambda a: min(a.picture.width() / size.width(), a.picture.height() / size.height()),
+        )
+        if self._arranged == (arranged := (cards, best.columns, best.is_narrow)):
             return
-        self._arrangement = cards, columns
+        self._arranged = arranged
         for index, card in enumerate(cards):
-            card.detail.set_lines(2 if columns == len(cards) else 1)
+            card.set_shape(best.is_narrow, best.detail_lines)
             self._grid.removeWidget(card)
-            self._grid.addWidget(card, *divmod(index, columns))
+            self._grid.addWidget(card, *divmod(index, best.columns))
         for line in range(max(self._grid.columnCount(), self._grid.rowCount())):
-            self._grid.setColumnStretch(line, line < columns)
-            self._grid.setRowStretch(line, line < math.ceil(len(cards) / columns))
+            self._grid.setColumnStretch(line, line < best.columns)
+            self._grid.setRowStretch(line, line < best.rows)
 
     def _show_source(self) -> None:
         if source := self._controller.source:
@@ -161,7 +180,7 @@ class Board(QWidget):
 
     def _show_reports(self) -> None:
         controller, source = self._controller, self._controller.source
-        self.input.show_opening(controller.opener.is_busy)
+        self.input.show_progress(controller.opener.is_busy)
         reports = {pane: controller.report(pane) for pane in self.cards}
         is_stopped = controller.requests.is_stopped
         for pane, card in self.cards.items():

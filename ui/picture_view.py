@@ -1,10 +1,12 @@
 """Draws a scene through the shared viewport, and turns the mouse and keys into moves of it."""
 
 import math
+from bisect import bisect_left
 
-from PySide6.QtCore import QEvent, QPointF, QRect, QRectF, QSize, Qt
+from PySide6.QtCore import QEvent, QPointF, QRect, QRectF, QSize, QSizeF, Qt
 from PySide6.QtGui import (
     QColor,
+    QFontMetrics,
     QImage,
     QKeyEvent,
     QMouseEvent,
@@ -17,18 +19,35 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from kernelscope.ui.theme import colours
 from kernelscope.ui.viewport import MAX_ZOOM, Viewport
+from kernelscope.ui.widgets import tip
 from kernelscope.view.pictures import Picture
 from kernelscope.view.scenes import Scene
 
 ZOOM_STEP = 1.25
 FADED = 0.3
 WIPE_GRIP = 10
+WIPE_STEP = 0.05
+_FORMATS = {2: QImage.Format.Format_Grayscale8, 3: QImage.Format.Format_RGB888}
+_WIPE_KEYS: dict[int, int] = {Qt.Key.Key_BracketLeft: -1, Qt.Key.Key_BracketRight: 1}
 _ARROWS: dict[int, tuple[int, int]] = {
     Qt.Key.Key_Left: (-1, 0),
     Qt.Key.Key_Right: (1, 0),
     Qt.Key.Key_Up: (0, -1),
     Qt.Key.Key_Down: (0, 1),
 }
+
+
+def fitted(text: str, metrics: QFontMetrics, room: QRect) -> str:
+    """As much of it as the room holds when it is wrapped."""
+
+    def overflows(shown: str) -> bool:
+        box = metrics.boundingRect(room, Qt.TextFlag.TextWordWrap.value, shown)
+        return box.height() > room.height()
+
+    if not overflows(text):
+        return text
+    too_many = bisect_left(range(len(text)), True, key=lambda count: overflows(text[:count] + "…"))
+    return text[: max(too_many - 1, 0)] + "…"
 
 
 class PictureView(QWidget):
@@ -52,6 +71,16 @@ class PictureView(QWidget):
     def show_scene(self, scene: Scene) -> None:
         self.scene, self.is_stale = scene, False
         self.update()
+
+    def fade(self) -> None:
+        self.is_stale = True
+        self.update()
+
+    def show_notice(self, notice: str) -> None:
+        if notice != self.notice:
+            self.notice = notice
+            self.setToolTip(tip(notice))
+            self.update()
 
     def _fitting_zoom(self) -> float:
         size = self._viewport.size
@@ -92,14 +121,12 @@ class PictureView(QWidget):
                 self._outline(painter, scene.picture)
             self._draw_pointer(painter)
             flag = Qt.AlignmentFlag
-            self._draw_tag(
-                painter, "" if self.is_stale else scene.caption, flag.AlignTop | flag.AlignHCenter
-            )
+            if not self.is_stale:
+                self._draw_tag(painter, scene.caption, flag.AlignTop | flag.AlignHCenter)
             self._draw_tag(painter, self.read_out(), flag.AlignBottom | flag.AlignLeft)
             self._draw_tag(painter, self.notice, flag.AlignCenter)
-            if self.hasFocus() and self.window().testAttribute(
-                Qt.WidgetAttribute.WA_KeyboardFocusChange
-            ):
+            by_keys = self.window().testAttribute(Qt.WidgetAttribute.WA_KeyboardFocusChange)
+            if self.hasFocus() and by_keys:
                 painter.setPen(QPen(QColor(colours().accent), 2))
                 painter.drawRect(self.rect().adjusted(1, 1, -1, -1))
 
@@ -113,24 +140,13 @@ class PictureView(QWidget):
         across, down = full_cols / cols, full_rows / rows
         first = self._on_input(QPointF(0, 0)) - origin
         last = self._on_input(QPointF(self.width(), self.height())) - origin
-        seen = QRectF(
-            QPointF(first.x() / across, first.y() / down),
-            QPointF(last.x() / across, last.y() / down),
-        )
+        seen = QRectF(*(QPointF(each.x() / across, each.y() / down) for each in (first, last)))
         part = seen.toAlignedRect() & QRect(0, 0, cols, rows)
         if part.isEmpty():
             return
         corner = self._on_screen(origin + QPointF(part.x() * across, part.y() * down))
-        target = QRectF(
-            corner.x(),
-            corner.y(),
-            part.width() * across * self.zoom,
-            part.height() * down * self.zoom,
-        )
-        layout = (
-            QImage.Format.Format_RGB888 if pixels.ndim == 3 else QImage.Format.Format_Grayscale8
-        )
-        image = QImage(pixels.data, cols, rows, pixels[0].nbytes, layout).copy(part)
+        target = QRectF(corner, QSizeF(part.width() * across, part.height() * down) * self.zoom)
+        image = QImage(pixels.data, cols, rows, pixels[0].nbytes, _FORMATS[pixels.ndim]).copy(part)
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, density < 2)
         painter.drawImage(target, image)
 
@@ -172,6 +188,7 @@ class PictureView(QWidget):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(QColor(14, 17, 22, 205))
+        text = fitted(text, self.fontMetrics(), room)
         box = self.fontMetrics().boundingRect(room, flags, text)
         painter.drawRoundedRect(box.adjusted(-6, -3, 6, 3), 4, 4)
         painter.setBrush(Qt.BrushStyle.NoBrush)
@@ -227,9 +244,7 @@ class PictureView(QWidget):
             step = QPointF(*_ARROWS[event.key()]) * (1 if fine else max(1, 32 / self.zoom))
             viewport.look_at(viewport.centre + step, self.zoom)
             viewport.point_at(math.floor(viewport.centre.y()), math.floor(viewport.centre.x()))
-        elif event.key() in (Qt.Key.Key_BracketLeft, Qt.Key.Key_BracketRight):
-            viewport.set_wipe(
-                viewport.wipe + (0.05 if event.key() == Qt.Key.Key_BracketRight else -0.05)
-            )
+        elif event.key() in _WIPE_KEYS:
+            viewport.set_wipe(viewport.wipe + WIPE_STEP * _WIPE_KEYS[event.key()])
         else:
             super().keyPressEvent(event)

@@ -19,8 +19,8 @@ from kernelscope import wording
 from kernelscope.engines.errors import InputError
 from kernelscope.engines.knobs import BLOCK
 from kernelscope.engines.settings import Integer, Real, Setting, Switch, Value
-from kernelscope.ui.card_box import OccupancyGauge
 from kernelscope.ui.controller import Controller
+from kernelscope.ui.gpu_box import OccupancyGauge
 from kernelscope.ui.widgets import button, label, row_of, sentence, tip
 from kernelscope.view.workspace import values_of
 
@@ -64,11 +64,9 @@ class SettingControl(QWidget):
 
     def show_value(self, value: Value) -> None:
         self._value, stops = value, self.setting.stops
-        nearest = (
-            value
-            if value in stops
-            else min(stops, key=lambda stop: abs(_magnitude(stop) - _magnitude(value)))
-        )
+        nearest = value
+        if value not in stops:
+            nearest = min(stops, key=lambda stop: abs(_magnitude(stop) - _magnitude(value)))
         with QSignalBlocker(self.slider):
             self.slider.setValue(stops.index(nearest))
         self.field.setText(self.setting.text(value))
@@ -79,12 +77,10 @@ class SettingControl(QWidget):
 
     def _typed(self) -> None:
         text = self.field.text()
+        if isinstance(self.setting, Real):
+            text = text.replace(",", ".")
         try:
-            self._set(
-                self.setting.parse(
-                    text.replace(",", ".") if isinstance(self.setting, Real) else text
-                )
-            )
+            self._set(self.setting.parse(text))
         except InputError as error:
             self.show_value(self._value)
             self.problem.setText(sentence(str(error)))
@@ -126,9 +122,16 @@ class Section(QWidget):
 
     def place_after(self, name: str, widget: QWidget) -> None:
         self._column.removeWidget(widget)
-        self._column.insertWidget(
-            self._column.indexOf(self.controls.get(name, self.about)) + 1, widget
-        )
+        before = self.controls.get(name, self.about)
+        self._column.insertWidget(self._column.indexOf(before) + 1, widget)
+        widget.raise_()  # The Tab key goes by the order of children.
+
+    def _add_control(self, setting: Setting) -> SettingControl | SwitchControl:
+        is_switch = isinstance(setting, Switch)
+        control = SwitchControl(setting) if is_switch else SettingControl(setting, self._sweep)
+        control.changed.connect(partial(self._apply, setting))
+        self._column.addWidget(control)
+        return control
 
     def show_settings(
         self, title: str, about: str, settings: Sequence[Setting], chosen: Mapping[str, object]
@@ -139,15 +142,7 @@ class Section(QWidget):
             for control in self.controls.values():
                 control.hide()
                 control.deleteLater()
-            self.controls = {
-                setting.name: SwitchControl(setting)
-                if isinstance(setting, Switch)
-                else SettingControl(setting, self._sweep)
-                for setting in settings
-            }
-            for control in self.controls.values():
-                control.changed.connect(partial(self._apply, control.setting))
-                self._column.addWidget(control)
+            self.controls = {setting.name: self._add_control(setting) for setting in settings}
         for name, value in values_of(settings, chosen).items():
             self.controls[name].show_value(value)
 
@@ -159,20 +154,17 @@ class Sidebar(QFrame):
         super().__init__()
         self._controller = controller
         self.setProperty("role", "card")
-        self.parameters, self.knobs = (
-            Section(controller.set_parameter, self.sweep_asked.emit),
-            Section(controller.set_knob, self.sweep_asked.emit),
-        )
+        self.parameters = Section(controller.set_parameter, self.sweep_asked.emit)
+        self.video = Section(lambda _setting, frame: controller.opener.open_frame(int(str(frame))))
+        self.knobs = Section(controller.set_knob, self.sweep_asked.emit)
         self.gauge = OccupancyGauge(controller)
         contents = QWidget()
         contents.setObjectName("contents")
         column = QVBoxLayout(contents)
         column.setContentsMargins(11, 9, 9, 9)
         column.setSpacing(16)
-        column.addWidget(self.parameters)
-        self.video = Section(lambda _setting, frame: controller.opener.open_frame(int(str(frame))))
-        column.addWidget(self.video)
-        column.addWidget(self.knobs)
+        for section in self.parameters, self.video, self.knobs:
+            column.addWidget(section)
         column.addStretch()
         scroller = QScrollArea(widgetResizable=True)
         scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -188,23 +180,26 @@ class Sidebar(QFrame):
 
     def _show_setup(self) -> None:
         controller = self._controller
-        definition, setup = controller.workspace.filter, controller.setup
+        definition, chosen = controller.workspace.filter, controller.setup.parameters
         self.parameters.show_settings(
-            definition.title, definition.summary, controller.parameters, setup.parameters
+            definition.title, definition.summary, controller.parameters, chosen
         )
-        clip = controller.source.opened.clip if controller.source else None
+        self._show_video()
+        self._show_knobs()
+
+    def _show_video(self) -> None:
+        clip = source.opened.clip if (source := self._controller.source) else None
         self.video.setVisible(clip is not None)
         if clip:
-            about, last = "The frames before it are its references.", clip.frames - 1
-            frame = Integer(
-                name="frame", help=about, default=0, low=0, high=last, stops=range(clip.frames)
-            )
+            about, stops = "The frames before it are its references.", range(clip.frames)
+            frame = Integer(name="frame", help=about, default=0, low=0, high=stops[-1], stops=stops)
             self.video.show_settings("Video", about, [frame], {"frame": clip.frame})
-        pane, variant = setup.selected, controller.variant(setup.selected)
-        about = wording.idea_text(variant) if variant else ""
-        if variant and not variant.knobs:
+
+    def _show_knobs(self) -> None:
+        setup = self._controller.setup
+        pane, variant = setup.selected, self._controller.variant(setup.selected)
+        about, knobs = (wording.idea_text(variant), variant.knobs) if variant else ("", ())
+        if variant and not knobs:
             about += "\n\nOne thread has no knobs. Click a multicore or CUDA pane to set its own."
-        self.knobs.show_settings(
-            setup.title(pane), about, variant.knobs if variant else (), pane.knobs
-        )
+        self.knobs.show_settings(setup.title(pane), about, knobs, pane.knobs)
         self.knobs.place_after(BLOCK.name, self.gauge)

@@ -39,6 +39,9 @@ QLineEdit[role="value"] {{
     border: 1px solid {border}; border-radius: 4px; background: {control}; padding: 0 2px;
 }}
 QLineEdit[role="value"]:focus {{ border-color: {accent}; }}
+QCheckBox::indicator:unchecked {{
+    width: 12px; height: 12px; border: 1px solid {muted}; border-radius: 2px; background: {control};
+}}
 QProgressBar {{ border: none; background: transparent; }}
 QProgressBar::chunk {{ background: {accent}; }}
 QTableView, QTreeView, QTextBrowser {{ border: none; background: {card}; }}
@@ -51,6 +54,7 @@ QTabBar::tab {{
 QTabBar::tab:hover {{ color: {text}; }}
 QTabBar::tab:selected {{ color: {accent}; border-bottom-color: {accent}; }}
 QTabBar::tab:selected:focus {{ background: {window}; }}
+QTreeView::item {{ padding: 1px 6px; }}
 QHeaderView::section {{
     background: {card}; color: {muted};
     border: none; border-bottom: 1px solid {border}; padding: 3px 8px;

@@ -2,9 +2,10 @@
 
 import html
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QPainter, QPaintEvent, QTextLayout, QTextOption
+from PySide6.QtGui import QPainter, QPaintEvent, QResizeEvent, QTextLayout, QTextOption
 from PySide6.QtWidgets import (
     QComboBox,
     QFrame,
@@ -76,21 +77,38 @@ class ClippedLabel(QLabel):
         starts: list[int] = []
         layout.beginLayout()
         while len(starts) < self._lines and (line := layout.createLine()).isValid():
-            line.setLineWidth(self.width())
+            line.setLineWidth(self.contentsRect().width())
             starts.append(line.textStart())
         layout.endLayout()
-        return [
-            self.text()[start:stop]
-            for start, stop in zip(starts, [*starts[1:], None], strict=False)
-        ]
+        return [self.text()[start:stop] for start, stop in pairwise([*starts, None])]
 
     def paintEvent(self, _event: QPaintEvent) -> None:
-        metrics = self.fontMetrics()
+        metrics, room = self.fontMetrics(), self.contentsRect()
         with QPainter(self) as painter:
             painter.setPen(self.palette().windowText().color())
             for number, line in enumerate(self._wrapped()):
-                text = metrics.elidedText(line.rstrip(), Qt.TextElideMode.ElideRight, self.width())
-                painter.drawText(0, number * metrics.height() + metrics.ascent(), text)
+                text = metrics.elidedText(line.rstrip(), Qt.TextElideMode.ElideRight, room.width())
+                painter.drawText(room.left(), number * metrics.height() + metrics.ascent(), text)
+
+
+class DetailsButton(QToolButton):
+    """In sight only while it has a text to show."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._details = ""
+        self.setText("Details")
+        self.setToolTip("The whole error, and what the kernel printed")
+        self.setProperty("role", "link")
+        self.clicked.connect(self._show)
+        self.hide()
+
+    def offer(self, details: str) -> None:
+        self._details = details
+        self.setVisible(bool(details))
+
+    def _show(self) -> None:
+        show_text(self.parentWidget() or self, "Details", self._details)
 
 
 class Banner(QFrame):
@@ -101,26 +119,27 @@ class Banner(QFrame):
         self.setProperty("role", "banner")
         self.message = label(wrap=True)
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self._details = ""
-        self.details = button(
-            "Details", "", lambda: show_text(self, "Details", self._details), "link"
-        )
-        dismiss = QToolButton()
-        dismiss.setText("Dismiss")
-        dismiss.clicked.connect(self.hide)
+        self.details = DetailsButton()
         row = QHBoxLayout(self)
         row.setContentsMargins(12, 3, 4, 3)
         row.addWidget(self.message, 1)
         row.addWidget(self.details)
-        row.addWidget(dismiss)
+        row.addWidget(button("Dismiss", "", self.hide, role=""))
         self.hide()
 
     def tell(self, text: str, problem: bool = False, details: str = "") -> None:
-        self._details = details
-        self.details.setVisible(bool(details))
+        self.details.offer(details)
         self.message.setText(("⚠  " if problem else "") + sentence(text))
         restyle(self, "problem", problem)
         self.show()
+        self._claim_height()
+
+    def resizeEvent(self, _event: QResizeEvent) -> None:
+        self._claim_height()
+
+    def _claim_height(self) -> None:
+        """A splitter heeds a least height, but not one that depends on the width."""
+        self.setFixedHeight(self.heightForWidth(self.width()))
 
 
 class Choices(QComboBox):

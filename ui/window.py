@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
@@ -11,11 +12,13 @@ from PySide6.QtWidgets import QMainWindow, QSplitter, QVBoxLayout, QWidget
 from kernelscope.compute.session import Session
 from kernelscope.engines.knobs import CORES
 from kernelscope.files.reading import MAX_PIXELS
+from kernelscope.insight.describing import counted
 from kernelscope.ui.board import GAP, Board
 from kernelscope.ui.commands import Commands
 from kernelscope.ui.controller import Controller
 from kernelscope.ui.documents import Documents
 from kernelscope.ui.examples import Examples
+from kernelscope.ui.help import explained
 from kernelscope.ui.kernels import Kernels
 from kernelscope.ui.sharing import Sharing
 from kernelscope.ui.sidebar import Sidebar
@@ -35,8 +38,15 @@ from kernelscope.view.examples import Example
 from kernelscope.view.workspace import load_workspace, save_workspace
 
 FIRST_SIZE, FRAME_SIZE = QSize(1440, 720), QSize(10, 40)
+ALL_THE_REST = 10_000
 TABS = OccupancyTab, MemoryTab, RooflineTab, CodeTab, WhyTab
-HINT = "Scroll to zoom, drag to pan, double-click to fit. Click a pane to set its knobs."
+HINT = (
+    "Scroll to zoom, drag to pan, double-click to fit. Click a pane to set its knobs. F1 for help."
+)
+
+
+def _takes_tab(widget: QWidget, window: QWidget) -> bool:
+    return widget.window() is window and bool(widget.focusPolicy() & Qt.FocusPolicy.TabFocus)
 
 
 class MainWindow(QMainWindow):
@@ -96,14 +106,14 @@ class MainWindow(QMainWindow):
         column.addWidget(self.banner)
         column.addWidget(self.board, 1)
         self._columns = QSplitter(childrenCollapsible=False, handleWidth=GAP)
-        for splitter, parts, stretching in (
-            (self._rows, [pictures, self.drawer], 0),
-            (self._columns, [self.sidebar, self._rows], 1),
-        ):
-            for part in parts:
-                splitter.addWidget(part)
-            splitter.setStretchFactor(stretching, 1)
-            splitter.setSizes([10_000 if index == stretching else 1 for index in range(2)])
+        for part in pictures, self.drawer:
+            self._rows.addWidget(part)
+        for part in self.sidebar, self._rows:
+            self._columns.addWidget(part)
+        self._rows.setStretchFactor(0, 1)
+        self._columns.setStretchFactor(1, 1)
+        self._rows.setSizes([ALL_THE_REST, 1])
+        self._columns.setSizes([1, ALL_THE_REST])
         frame = QVBoxLayout(centre)
         frame.setContentsMargins(GAP, GAP, GAP, 0)
         frame.addWidget(self._columns)
@@ -141,18 +151,28 @@ class MainWindow(QMainWindow):
             self.setWindowTitle(f"{source.image.name} – Kernelscope")
             if not source.is_sample:
                 self.banner.hide()
+        self._order_focus()
 
     def _show_setup(self) -> None:
         if ready := self.controller.ready:
             gpu = ready.gpu.name if ready.gpu else "no GPU: CUDA is emulated"
-            self._machine.setText(f"{CORES} core{'s' * (CORES > 1)}  ·  {gpu}")
+            self._machine.setText(f"{counted(CORES, 'core')}  ·  {gpu}")
+            self._machine.setToolTip("" if ready.gpu else explained("Emulated"))
         self.drawer.fit()
+        self._order_focus()
+
+    def _order_focus(self) -> None:
+        """Qt would put each new slider or pane last, after the tabs."""
+        panels = self.sidebar, self.banner, self.board
+        parts = (each for panel in panels for each in panel.findChildren(QWidget))
+        stops = [each for each in parts if _takes_tab(each, self)]
+        for first, second in pairwise([self.commands.against_box, *stops]):
+            self.setTabOrder(first, second)
 
     def _show_position(self) -> None:
         pointer, zoom = self.board.viewport.pointer, self.board.input.view.zoom
-        self.position.setText(
-            f"Row {pointer[0]}, column {pointer[1]}  ·  zoom {zoom:.0%}" if pointer else HINT
-        )
+        text = pointer and f"Row {pointer[0]}, column {pointer[1]}  ·  zoom {zoom:.0%}"
+        self.position.setText(text or HINT)
 
     def resizeEvent(self, _event: QResizeEvent) -> None:
         QTimer.singleShot(0, self.drawer, self.drawer.fit)  # Once the splitter has its new size.

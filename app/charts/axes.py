@@ -5,6 +5,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+LONE_ROOM = 4
+"""On each side of a logarithmic axis' only value, so that its ticks are round numbers."""
+
 
 def plain_number(value: float) -> str:
     if 1000 <= abs(value) < 10_000:
@@ -46,7 +49,8 @@ class Scale:
         if axis.span:
             self.low, self.high = axis.span
         elif axis.log:
-            room = max(1.25, (max(usable) / min(usable)) ** 0.06)
+            spread = max(usable) / min(usable)
+            room = max(1.25, spread**0.06) if spread > 1 else LONE_ROOM
             self.low, self.high = min(usable) / room, max(usable) * room
         else:
             self.low, self.high = min(0, *usable), 1.08 * max(usable) or 1.0

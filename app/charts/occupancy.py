@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kernelscope.charts.axes import Axis
-from kernelscope.charts.plots import Plot, Point, Series
+from kernelscope.charts.plots import Mark, Plot, Point, Series
 from kernelscope.engines.code import GpuKernel
 from kernelscope.engines.cuda.limits import MAX_SHARED_BYTES, MAX_THREADS_PER_BLOCK, WARP_SIZE
 from kernelscope.engines.cuda.occupancy import calculate
@@ -41,8 +41,8 @@ def _series(kernel: GpuKernel, varied: str, values: Sequence[int], number: int) 
     for value in sorted({*values, now[varied]}):
         found = calculate(kernel.card.architecture, **now | {varied: value})
         tip = f"{value:,}: {share_text(found.occupancy)}, limited by {limiters_text(found)}"
-        mark = "ring" if value == now[varied] else ""
-        points.append(Point(value, found.occupancy, mark, tip=f"{kernel.card.name}, at {tip}"))  # type: ignore[arg-type]
+        mark: Mark = "ring" if value == now[varied] else ""
+        points.append(Point(value, found.occupancy, mark, tip=f"{kernel.card.name}, at {tip}"))
     return Series(kernel.card.name, points, number, "dashed steps" if number else "steps")
 
 

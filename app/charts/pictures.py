@@ -7,14 +7,18 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kernelscope.charts.palette import Colours
 from kernelscope.charts.shapes import FONT_PIXELS, Area, Chart, Dot, Drawing, Line, Place, Text
 
+if TYPE_CHECKING:
+    from PIL import Image
+
 WIDTH, HEIGHT = 820, 380
 SCALE, OVERSAMPLING = 2, 2
 DASH, GAP = 6, 4
+_ANCHORS = {"start": "lm", "middle": "mm", "end": "rm"}
 _FONTS = "DejaVuSans.ttf", "arial.ttf", "Arial.ttf"
 
 
@@ -33,10 +37,8 @@ def _element(shape: Line | Area | Dot | Text) -> str:
             f'fill="{shape.fill or "none"}" stroke="{shape.outline}" stroke-width="1.5"/>'
         )
     if isinstance(shape, Text):
-        place = (
-            f"translate({shape.place[0]:.1f} "
-            f"{shape.place[1]:.1f}){' rotate(-90)' * (not shape.upright)}"
-        )
+        x, y = shape.place
+        place = f"translate({x:.1f} {y:.1f})" + ("" if shape.upright else " rotate(-90)")
         text = html.escape(re.sub(r"[\x00-\x1f]", " ", shape.text))
         return (
             f'<text transform="{place}" y="4" fill="{shape.colour}" '
@@ -60,11 +62,8 @@ def svg_of(drawings: Sequence[Drawing]) -> str:
         f'<rect width="{WIDTH}" height="{height}" fill="{drawings[0].colours.card}"/>',
     ]
     for number, drawing in enumerate(drawings):
-        lines += [
-            f'<g transform="translate(0 {number * HEIGHT})">',
-            *map(_element, drawing.shapes),
-            "</g>",
-        ]
+        elements = map(_element, drawing.shapes)
+        lines += [f'<g transform="translate(0 {number * HEIGHT})">', *elements, "</g>"]
     return "\n".join([*lines, "</svg>\n"])
 
 
@@ -72,13 +71,8 @@ def _dashes(places: Sequence[Place]) -> Iterator[list[Place]]:
     along = 0.0
     for start, stop in itertools.pairwise(places):
         steps = max(1, round(length := math.dist(start, stop)))
-        between = [
-            (
-                start[0] + (stop[0] - start[0]) * n / steps,
-                start[1] + (stop[1] - start[1]) * n / steps,
-            )
-            for n in range(steps + 1)
-        ]
+        across, down = (stop[0] - start[0]) / steps, (stop[1] - start[1]) / steps
+        between = [(start[0] + n * across, start[1] + n * down) for n in range(steps + 1)]
         for pair in itertools.pairwise(between):
             along += length / steps
             if along % (DASH + GAP) < DASH:
@@ -94,50 +88,45 @@ def _font(size: int) -> Any:
     return ImageFont.load_default(size)
 
 
-def png_of(drawings: Sequence[Drawing]) -> bytes:
+def _painted(drawing: Drawing, zoom: int) -> "Image.Image":
     from PIL import Image, ImageColor, ImageDraw
 
-    zoom = SCALE * OVERSAMPLING
-    page = Image.new("RGB", (zoom * WIDTH, zoom * HEIGHT * len(drawings)), drawings[0].colours.card)
+    page = Image.new("RGB", (zoom * drawing.width, zoom * drawing.height), drawing.colours.card)
     pen, font = ImageDraw.Draw(page, "RGBA"), _font(zoom * FONT_PIXELS)
+
+    def zoomed(place: Place) -> Place:
+        return zoom * place[0], zoom * place[1]
+
+    for shape in drawing.shapes:
+        if isinstance(shape, Line):
+            for part in _dashes(shape.places) if shape.dashed else [list(shape.places)]:
+                pen.line([*map(zoomed, part)], shape.colour, round(zoom * shape.width), "curve")
+        elif isinstance(shape, Area):
+            fill = *ImageColor.getrgb(shape.colour)[:3], round(255 * shape.opacity)
+            pen.polygon([*map(zoomed, shape.places)], fill)
+        elif isinstance(shape, Dot):
+            radius, outline_width = zoom * (shape.radius + 0.7), round(1.5 * zoom)
+            pen.circle(zoomed(shape.place), radius, shape.fill, shape.outline, outline_width)
+        elif shape.upright:
+            text = " ".join(shape.text.split())
+            pen.text(zoomed(shape.place), text, shape.colour, font, _ANCHORS[shape.anchor])
+        else:
+            long, short = page.height, 2 * zoom * FONT_PIXELS
+            mask = Image.new("L", (long, short))
+            ImageDraw.Draw(mask).text((long / 2, short / 2), shape.text, 255, font, "mm")
+            x, y = zoomed(shape.place)
+            corner = round(x - short / 2), round(y - long / 2)
+            page.paste(shape.colour, corner, mask.rotate(90, expand=True))
+    return page
+
+
+def png_of(drawings: Sequence[Drawing]) -> bytes:
+    from PIL import Image
+
+    page = Image.new("RGB", (SCALE * WIDTH, SCALE * HEIGHT * len(drawings)))
     for number, drawing in enumerate(drawings):
-
-        def moved(places: Sequence[Place], top: int = number * HEIGHT) -> list[Place]:
-            return [(zoom * x, zoom * (y + top)) for x, y in places]
-
-        for shape in drawing.shapes:
-            if isinstance(shape, Line):
-                for part in _dashes(shape.places) if shape.dashed else [list(shape.places)]:
-                    pen.line(moved(part), shape.colour, round(zoom * shape.width), "curve")
-            elif isinstance(shape, Area):
-                fill = *ImageColor.getrgb(shape.colour)[:3], round(255 * shape.opacity)
-                pen.polygon(moved(shape.places), fill)
-            elif isinstance(shape, Dot):
-                pen.circle(
-                    moved([shape.place])[0],
-                    zoom * (shape.radius + 0.7),
-                    shape.fill,
-                    shape.outline,
-                    6,
-                )
-            elif shape.upright:
-                anchor = {"start": "lm", "middle": "mm", "end": "rm"}[shape.anchor]
-                pen.text(
-                    moved([shape.place])[0],
-                    " ".join(shape.text.split()),
-                    shape.colour,
-                    font,
-                    anchor,
-                )
-            else:
-                long, short = zoom * HEIGHT, 2 * zoom * FONT_PIXELS
-                mask, (x, y) = Image.new("L", (long, short)), moved([shape.place])[0]
-                ImageDraw.Draw(mask).text((long / 2, short / 2), shape.text, 255, font, "mm")
-                page.paste(
-                    shape.colour,
-                    (round(x - short / 2), round(y - long / 2)),
-                    mask.rotate(90, expand=True),
-                )
+        part = _painted(drawing, SCALE * OVERSAMPLING).reduce(OVERSAMPLING)
+        page.paste(part, (0, number * part.height))
     file = io.BytesIO()
-    page.reduce(OVERSAMPLING).save(file, "PNG")
+    page.save(file, "PNG")
     return file.getvalue()

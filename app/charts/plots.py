@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from kernelscope.charts.axes import Axis, Scale
@@ -21,6 +22,7 @@ from kernelscope.charts.shapes import (
 )
 
 Mark = Literal["", "dot", "estimate", "ring", "wrong", "impossible"]
+Style = Literal["solid", "dashed", "steps", "dashed steps", "none"]
 _MARK_WORDS = {"estimate": "estimate", "wrong": "wrong", "impossible": "cannot run"}
 _REACH = 9.0
 
@@ -42,7 +44,7 @@ class Series(NamedTuple):
     points: Sequence[Point]
     colour: int | None
     """Its place among the series' colours, or None for a guide."""
-    style: Literal["solid", "dashed", "steps", "dashed steps", "none"] = "solid"
+    style: Style = "solid"
 
 
 class Cell(NamedTuple):
@@ -69,22 +71,33 @@ class Plot:
     def __call__(self, drawing: Drawing) -> None:
         x, y = _frame(self, drawing, _legend(self, drawing))
         _heat(self.cells, drawing, x, y)
-        for series in self.series:
-            _curve(series, drawing, x, y)
-        taken: list[Place] = []
-        for series in self.series:
-            for point in series.points:
-                place = x(point.x), y.start if point.y is None else y(point.y)
+        lines = [[_place(point, x, y) for point in each.points] for each in self.series]
+        for number, series in enumerate(self.series):
+            _curve(series, drawing, x, y, _covers(lines[number], lines[number + 1 :]))
+        for series, places in zip(self.series, lines, strict=True):
+            for point, place in zip(series.points, places, strict=True):
                 _mark(drawing, place, point.mark, _colour(series, drawing))
                 if point.label:
-                    _label(drawing, place, point.label, _colour(series, drawing), taken, y)
+                    _label(drawing, place, point.label, _colour(series, drawing), y)
                 if point.tip:
                     drawing.spots.append(Spot(place, (_REACH, _REACH), point.tip, point.key))
 
 
+def _place(point: Point, x: Scale, y: Scale) -> Place:
+    return x(point.x), y.start if point.y is None else y(point.y)
+
+
+def _covers(line: Sequence[Place], later: Sequence[Sequence[Place]]) -> int:
+    """How many of the later lines would hide it."""
+    alike = (each for each in later if len(each) == len(line))
+    return sum(max(map(math.dist, line, each), default=0) < 1.5 for each in alike)
+
+
 def _colour(series: Series, drawing: Drawing) -> str:
     colours = drawing.colours
-    return colours.muted if series.colour is None else colours.series[series.colour % 6]
+    if series.colour is None:
+        return colours.muted
+    return colours.series[series.colour % len(colours.series)]
 
 
 def _mark(drawing: Drawing, place: Place, mark: str, colour: str) -> None:
@@ -100,21 +113,32 @@ def _mark(drawing: Drawing, place: Place, mark: str, colour: str) -> None:
         drawing.add(Dot(place, 3, colours.card if mark == "estimate" else colour, colour))
 
 
-def _label(
-    drawing: Drawing, place: Place, text: str, colour: str, taken: list[Place], y: Scale
-) -> None:
+def _label(drawing: Drawing, place: Place, text: str, colour: str, y: Scale) -> None:
     """Beside its point, on the side with room, and moved up or down until it is clear."""
     width = text_width(text)
-    left = place[0] + 11 if place[0] + 11 + width < drawing.width else place[0] - 11 - width
-    for lines in 0, 1, -1, 2, -2, 3, -3:
-        middle = min(max(place[1] + lines * (LINE_HEIGHT - 2), y.stop + 6), y.start - 7)
-        if all(abs(middle - other[1]) >= 12 or abs(left - other[0]) > width for other in taken):
-            break
-    taken.append((left, middle))
-    if left > place[0]:
-        drawing.add(Text((left, middle), text, colour))
-    else:
-        drawing.add(Text((left + width, middle), text, colour, "end"))
+    is_right = place[0] + 11 + width < drawing.width
+    left = place[0] + 11 if is_right else place[0] - 11 - width
+    heights = (place[1] + step * 6 for step in (0, 1, -1, 2, -2, 3, -3, 4, -4, 5, -5, 6, -6))
+    middles = [min(max(each, y.stop + 6), y.start - 7) for each in heights]
+    middle = next((m for m in middles if _is_clear(drawing, left, left + width, m)), middles[0])
+    anchor = left if is_right else left + width
+    drawing.add(Text((anchor, middle), text, colour, "start" if is_right else "end"))
+
+
+def _is_clear(drawing: Drawing, left: float, right: float, middle: float) -> bool:
+    """Whether a line of text there would miss the other texts, and the level curves."""
+    for shape in drawing.shapes:
+        if isinstance(shape, Text) and shape.colour != drawing.colours.muted:
+            start = shape.place[0] - text_width(shape.text) * (shape.anchor == "end")
+            spans, reach = [(start, start + text_width(shape.text), shape.place[1])], 12
+        elif isinstance(shape, Line) and shape.width > 1:
+            level = (pair for pair in pairwise(shape.places) if abs(pair[0][1] - pair[1][1]) < 1)
+            spans, reach = [(a[0], b[0], a[1]) for a, b in level], 8
+        else:
+            continue
+        if any(a < right and left < b and abs(middle - at) < reach for a, b, at in spans):
+            return False
+    return True
 
 
 def _legend(plot: Plot, drawing: Drawing) -> float:
@@ -170,8 +194,13 @@ def _frame(plot: Plot, drawing: Drawing, top: float) -> tuple[Scale, Scale]:
     return x, y
 
 
-def _curve(series: Series, drawing: Drawing, x: Scale, y: Scale) -> None:
-    colour = _colour(series, drawing)
+def _curve(series: Series, drawing: Drawing, x: Scale, y: Scale, covers: int) -> None:
+    """A line that others cover is drawn wider, so that it shows on both sides of them."""
+    colour, extra = _colour(series, drawing), 4 * covers
+    figured = [point for point in series.points if point.y is not None]
+    if series.style == "solid" and len(figured) > 1 and any(p.mark == "wrong" for p in figured):
+        # A hairline says whose the crosses are.
+        drawing.add(Line([_place(point, x, y) for point in figured], colour, 0.7 + extra))
     joined = [(p, p.y) for p in series.points if p.y is not None and p.mark != "wrong"]
     places = [(x(point.x), y(height)) for point, height in joined]
     if series.style == "none" or len(places) < 2:
@@ -184,15 +213,14 @@ def _curve(series: Series, drawing: Drawing, x: Scale, y: Scale) -> None:
         edges = [(at, y(band[0])) for at, band in bands]
         drawing.add(Area(edges + [(at, y(band[1])) for at, band in bands[::-1]], colour, 0.2))
     width = 1.2 if series.colour is None else 1.8
-    drawing.add(Line(places, colour, width, "dashed" in series.style))
+    drawing.add(Line(places, colour, width + extra, "dashed" in series.style))
 
 
 def _heat(cells: Sequence[Cell], drawing: Drawing, x: Scale, y: Scale) -> None:
     logs = [math.log(cell.value) for cell in cells if cell.value and cell.mark != "wrong"]
     for cell in cells:
-        (left, right), (bottom, top) = (
-            [s(at - 0.5), s(at + 0.5)] for s, at in ((x, cell.x), (y, cell.y))
-        )
+        left, right = x(cell.x - 0.5), x(cell.x + 0.5)
+        bottom, top = y(cell.y - 0.5), y(cell.y + 0.5)
         middle, fill, ink = (x(cell.x), y(cell.y)), drawing.colours.canvas, drawing.colours.text
         if cell.value and cell.mark != "wrong":
             share = (math.log(cell.value) - min(logs)) / max(max(logs) - min(logs), 0.2)
@@ -205,6 +233,5 @@ def _heat(cells: Sequence[Cell], drawing: Drawing, x: Scale, y: Scale) -> None:
         if cell.mark == "ring":
             corners = [(left, top), (right, top), (right, bottom), (left, bottom), (left, top)]
             drawing.add(Line(corners, drawing.colours.text, 2))
-        drawing.spots.append(
-            Spot(middle, ((right - left) / 2, (bottom - top) / 2), cell.tip, cell.key)
-        )
+        reach = (right - left) / 2, (bottom - top) / 2
+        drawing.spots.append(Spot(middle, reach, cell.tip, cell.key))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kernelscope.charts.axes import Axis
-from kernelscope.charts.plots import Plot, Point, Series
+from kernelscope.charts.plots import Plot, Point, Series, Style
 from kernelscope.engines.filter import Work
 from kernelscope.insight.ceilings import Roof
 
@@ -23,6 +23,10 @@ class Standing(NamedTuple):
         return self.seconds and max(self.roof.seconds(self.work)) / self.seconds
 
 
+def _gigaflops(roof: Roof, intensity: float) -> float:
+    return min(roof.peak, intensity * roof.bandwidth) / 1e9
+
+
 def roofline(standings: Sequence[Standing]) -> Plot:
     intensities = [each.work.operations / each.work.bytes for each in standings]
     ridges = [each.roof.peak / each.roof.bandwidth for each in standings]
@@ -30,14 +34,11 @@ def roofline(standings: Sequence[Standing]) -> Plot:
     series, drawn = [], set()
     for each, intensity, ridge in zip(standings, intensities, ridges, strict=True):
         roof = each.roof
-        corners = [
-            Point(at, min(roof.peak, at * roof.bandwidth) / 1e9) for at in (least, ridge, most)
-        ]
         if roof not in drawn:
-            series.append(
-                Series(roof.name, corners, each.number, "solid" if each.seconds else "dashed")
-            )
-        drawn.add(roof)
+            drawn.add(roof)
+            corners = [Point(at, _gigaflops(roof, at)) for at in (least, ridge, most)]
+            style: Style = "solid" if each.seconds else "dashed"
+            series.append(Series(roof.name, corners, each.number, style))
         if each.seconds:
             rate = each.work.operations / each.seconds / 1e9
             tip = f"{each.name}: {rate:.3g} GFLOP/s, {each.share:.0%} of its ceiling ({roof.name})"

@@ -1,10 +1,12 @@
 import json
 import sys
 
+import pytest
 from PySide6.QtCore import QMimeData, QUrl
 from PySide6.QtWidgets import QFileDialog, QPlainTextEdit
 
 from kernelscope.kernels.files import template
+from kernelscope.records.record import SweptAxis
 from kernelscope.view.workspace import settings_path
 from support import DATA, wait_for
 
@@ -39,10 +41,8 @@ def test_the_edit_loop(app, tmp_path, monkeypatch, own_catalogue):
     ):
         save_by_renaming(path, text.replace("for row", broken).replace("or in prange", "or prange"))
         app.until(lambda said=said: said in card.view.notice and card.view.is_stale)
-        assert (card.verdict.text(), card.view.notice.startswith("mine.py line")) == (
-            "! Stale",
-            True,
-        )
+        assert card.verdict.text() == "! Stale"
+        assert card.view.notice.startswith("mine.py line")
         assert card.view.scene.picture is not None
     card.details.click()
     assert "mine.py" in card.findChild(QPlainTextEdit).toPlainText()
@@ -68,17 +68,13 @@ def test_a_dropped_filter_has_sliders_bars_and_stress(app, tmp_path, own_catalog
     app.checked()
     sidebar, card = app.window.sidebar, app.cards[-1]
     assert ([*sidebar.parameters.controls], [*sidebar.knobs.controls]) == (["bins"], ["step"])
-    assert (card.view.scene.picture.values.shape, "It printed: hello" in card.detail.text()) == (
-        (10, 16),
-        True,
-    )
+    assert card.view.scene.picture.values.shape == (10, 16)
+    assert "It printed: hello" in card.detail.text()
     app.do("Stress")
     app.until(lambda: app.controller.source.image.name == "Stress input 7×1")
     app.checked()
-    assert ("smallest that failed" in app.window.banner.message.text(), card.verdict.text()) == (
-        True,
-        "✗ Wrong",
-    )
+    assert "smallest that failed" in app.window.banner.message.text()
+    assert card.verdict.text() == "✗ Wrong"
 
     before = app.controller.source
     path.write_text(path.read_text().replace("hello", "again"))
@@ -99,10 +95,48 @@ def test_a_variant_is_copied_to_a_file_that_runs(app, tmp_path, monkeypatch, own
     answer_dialog(app, tmp_path / "quick.py")
     app.until(lambda: app.controller.setup.selected.variant == "quick")
     app.checked()
-    assert (app.reports[-1].is_right, "ready to open" in app.window.banner.message.text()) == (
-        True,
-        True,
+    assert app.reports[-1].is_right
+    assert "ready to open" in app.window.banner.message.text()
+
+
+@pytest.fixture
+def held_kernel(app, tmp_path, own_catalogue):
+    """The path of a loaded kernel, in the only pane, that waits on any input but the photo."""
+    (path := tmp_path / "held.py").write_text(
+        "import time, kernelscope as ks\n"
+        "@ks.variant('copy', engine='serial')\n"
+        "def held(image, out):\n"
+        "    while image.shape[:2] != (48, 64): time.sleep(0.01)\n"
+        "    out[:] = image  # first\n"
     )
+    app.controller.opener.open_files([path])
+    app.until(lambda: app.controller.setup.selected.variant == "held")
+    for pane in app.controller.setup.panes[:-1]:
+        app.controller.remove_pane(pane)
+    app.checked()
+    return path
+
+
+def edit_and_reload(app, path):
+    old = app.reports[0].case.variant
+    save_by_renaming(path, path.read_text().replace("first", "second"))
+    app.until(lambda: app.reports[0].case.variant != old)
+
+
+def test_saving_a_file_stops_a_sweep_of_its_old_code(app, held_kernel):
+    app.window.sweeps.start([SweptAxis("size", [16, 32])])
+    assert app.window.sweeps.is_running
+    edit_and_reload(app, held_kernel)
+    assert not app.window.sweeps.is_running
+    app.until(lambda: app.window.sweep_tab.status.text() == "Stopped after 0 of 2")
+
+
+def test_saving_a_file_stops_a_stress_of_its_old_code(app, held_kernel):
+    app.do("Stress")
+    assert app.window.position.text().endswith("…")
+    edit_and_reload(app, held_kernel)
+    assert app.window.banner.message.text().startswith("Stress was cancelled")
+    app.until(lambda: not app.controller.requests.is_busy)
 
 
 def test_no_setting_or_results_file_runs_code(open_window, tmp_path):

@@ -79,10 +79,8 @@ def assert_nothing_stale_passes_for_current(app):
         report = controller.report(card.pane)
         if card.verdict.text().startswith("✓"):
             assert report.is_right
-            assert (report.case.inputs, report.case.variant.name) == (
-                source.inputs,
-                card.pane.variant,
-            )
+            assert report.case.inputs == source.inputs
+            assert report.case.variant.name == card.pane.variant
             assert report.case.variant.filter == app.window.commands.filter_box.currentData()
         if card.view.scene.picture and not (card.view.is_stale or card._fade.isActive()):
             assert app.board._drawn[card.pane] == report.case

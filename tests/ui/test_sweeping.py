@@ -1,11 +1,12 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtWidgets import QApplication, QFileDialog
 
 from kernelscope.records.exporting import export
-from kernelscope.records.record import read_record
+from kernelscope.records.record import SweptAxis, read_record
 from kernelscope.view.examples import examples
 from support import DATA
 
@@ -36,16 +37,51 @@ def test_one_click_sweeps_a_slider_and_a_point_sets_it(app, qtbot, tmp_path):
     app.until(lambda: [each.name for each in tab.plots[0].series][-1].endswith("(baseline)"))
 
 
-def test_the_window_opens_saved_results_and_keeps_them_after_a_bad_file(open_window, tmp_path):
-    export(
-        replace(read_record(DATA / "results-1.json"), input="<b>x</b>"),
-        saved := tmp_path / "r.json",
+@pytest.mark.parametrize("moves_on", [False, True])
+def test_find_best_sets_the_knobs_unless_the_user_moved_on(app, tmp_path, own_catalogue, moves_on):
+    (path := tmp_path / "few.py").write_text(
+        "import kernelscope as ks\n"
+        "@ks.variant('copy', engine='serial', knobs={'step': [1, 2]})\n"
+        "def few(image, out, step): out[:] = image\n"
     )
+    app.controller.opener.open_files([path])
+    app.until(lambda: app.controller.setup.selected.variant == "few")
+    app.checked()
+    sweeps, (first, *_, searched) = app.window.sweeps, app.controller.setup.panes
+    app.do("Find best knobs")
+    if moves_on:
+        app.controller.select(first)
+    app.until(lambda: not sweeps.is_running)
+    best = sweeps.record.results[sweeps.record.sweep.best]
+    assert app.controller.setup.selected is (first if moves_on else searched)
+    assert searched.knobs == ({} if moves_on else best.knobs)
+
+
+def test_a_size_sweep_after_a_click_on_a_size_starts_from_the_whole_image(app):
+    app.choose_filter("grey")
+    sweeps, whole = app.window.sweeps, app.controller.source.image
+    sweeps.start([SweptAxis("size", [16])])
+    sweeps.apply(points(app)[0])
+    app.checked()
+    assert app.controller.source.image.spatial_shape == (16, 16)
+    sweeps.start([SweptAxis("size", [32])])
+    assert sweeps.record.input == whole.title
+    sweeps.apply(points(app)[0])
+    app.checked()
+    assert np.array_equal(app.controller.source.image.pixels, whole.pixels[8:40, 16:48])
+    sweeps.start([SweptAxis("threads", [1])])
+    assert points(app)[0].shape == [32, 32]
+
+
+def test_the_window_opens_saved_results_and_keeps_them_after_a_bad_file(open_window, tmp_path):
+    record = replace(read_record(DATA / "results-1.json"), input="<b>x</b>")
+    export(record, saved := tmp_path / "r.json")
     app = open_window(saved)
     tab = app.window.sweep_tab
     app.until(lambda: tab.isVisible() and tab.plots)
     tab.show_metric("Table")
-    assert ("<b>x</b>" in tab.status.text(), "threads 2" in tab.table.toPlainText()) == (True, True)
+    assert "<b>x</b>" in tab.status.text()
+    assert "threads 2" in tab.table.toPlainText()
     (newer := tmp_path / "newer.json").write_text('{"format": 9}')
     app.controller.opener.open_files([newer])
     app.until(lambda: "newer Kernelscope" in app.window.banner.message.text())

@@ -34,10 +34,8 @@ def test_code_side_by_side_and_a_warps_addresses(app):
     app.until(lambda: "def late_sum" in right.text.toPlainText() and left.view.count() == 2)
     app.choose(right.view, right.view.findText("PTX"))
     app.choose(left.view, left.view.findText("Assembly"))
-    assert ("ld.global" in right.text.toPlainText(), "ret" in left.text.toPlainText()) == (
-        True,
-        True,
-    )
+    assert "ld.global" in right.text.toPlainText()
+    assert "ret" in left.text.toPlainText()
     memory = app.tab("Memory")
     app.until(lambda: "8-way" in memory.summary.text())
     assert "no race observed" in memory.summary.text()

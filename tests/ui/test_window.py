@@ -3,7 +3,7 @@ import psutil
 import pytest
 from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDropEvent, QImage, QWheelEvent
-from PySide6.QtWidgets import QApplication, QFileDialog, QToolBar, QToolButton
+from PySide6.QtWidgets import QApplication, QFileDialog, QToolButton
 
 import kernelscope as ks
 from kernelscope.engines import catalogue
@@ -11,6 +11,7 @@ from kernelscope.files.writing import write_image
 from support import DATA, expected, picture, verdict_on, write_video
 
 LEFT, NO_KEYS = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+NO_PHASE = Qt.ScrollPhase.NoScrollPhase
 
 
 def drop(app, path):
@@ -105,16 +106,8 @@ def test_a_pitfall_is_wrong_and_the_views_show_where(app, photo):
 def test_zoom_pan_and_read_out_are_linked(app, photo, qtbot):
     view, other = app.cards[0].view, app.board.input.view
     middle, fitted = view.rect().center(), other.zoom
-    wheel = QWheelEvent(
-        QPointF(middle),
-        QPointF(),
-        QPoint(),
-        QPoint(0, 600),
-        Qt.MouseButton.NoButton,
-        NO_KEYS,
-        Qt.ScrollPhase.NoScrollPhase,
-        False,
-    )
+    turn, held = (QPoint(), QPoint(0, 600)), (Qt.MouseButton.NoButton, NO_KEYS)
+    wheel = QWheelEvent(QPointF(middle), QPointF(), *turn, *held, NO_PHASE, False)
     QApplication.sendEvent(view, wheel)
     assert other.zoom == view.zoom > 2 * fitted
     before = app.board.viewport.centre.x()
@@ -129,7 +122,7 @@ def test_zoom_pan_and_read_out_are_linked(app, photo, qtbot):
 
 
 def test_drop_paste_and_recent_files(app, photo, tmp_path):
-    app.window.commands.filter_box.setCurrentIndex(app.window.commands.filter_box.findData("grey"))
+    app.choose_filter("grey")
     write_image(tmp_path / "deep.png", deep := picture((20, 30, 3), np.uint16))
     drop(app, tmp_path / "deep.png")
     app.checked()
@@ -179,35 +172,6 @@ def test_the_dialogs_open_and_save(app, tmp_path):
     assert np.array_equal(shown(app.board.input), output)
 
 
-def test_one_to_six_panes_fit_a_small_screen(app, qtbot):
-    for _ in range(3):
-        app.do("Add pane")
-    assert not app.window.commands["Add pane"].isEnabled()
-    app.checked()
-    qtbot.wait(50)
-    assert (
-        app.window.width(),
-        app.window.height(),
-        app.window.drawer["Timings"].table.rowCount(),
-    ) == (
-        1280,
-        690,
-        6,
-    )
-    app.window.banner.tell("A message takes room too.")
-    app.tab("Occupancy")
-    qtbot.wait(50)
-    for card in app.cards:
-        assert app.board.rect().contains(card.geometry())
-        assert card.height() >= card.minimumSizeHint().height()
-        assert card.width() >= card.minimumSizeHint().width()
-    assert app.window.findChild(QToolBar).widgetForAction(app.window.commands["Cancel"]).isVisible()
-    for _ in range(5):
-        app.do("Remove pane")
-    assert not app.window.commands["Remove pane"].isEnabled()
-    assert app.controller.setup.baseline is app.cards[0].pane
-
-
 def test_the_layout_is_remembered(app, open_window, photo):
     app.choose(app.cards[0].engine, 1)
     app.window.sidebar.knobs.controls["threads"].slider.setValue(0)
@@ -219,12 +183,8 @@ def test_the_layout_is_remembered(app, open_window, photo):
     again = open_window(photo)
     assert again.first_height == 650
     again.checked()
-    assert [card.engine.currentText() for card in again.cards] == [
-        "multicore",
-        "multicore",
-        "cuda",
-        "multicore",
-    ]
+    engines = [card.engine.currentText() for card in again.cards]
+    assert engines == ["multicore", "multicore", "cuda", "multicore"]
     assert again.controller.setup.baseline is again.cards[3].pane
     assert again.reports[0].case.values.items() >= {("patch", 3), ("threads", 1)}
 
@@ -274,14 +234,9 @@ def test_an_outdated_picture_fades_and_has_no_read_out(app, qtbot):
     assert (view.is_stale, app.reports[1].case.values["sigma"]) == (False, 0.05)
 
 
-def switch_to(app, name):
-    app.window.commands.filter_box.setCurrentIndex(app.window.commands.filter_box.findData(name))
-    app.checked()
-
-
 def test_a_volume_has_one_slice_slider_for_all_panes(open_window):
     app = open_window(DATA / "awkward/stack.tif")
-    switch_to(app, "smooth")
+    app.choose_filter("smooth")
     app.board.input.slice.setValue(4)
     app.until(lambda: (shown(app.board.input) == 4).all())
     app.checked()
@@ -291,7 +246,7 @@ def test_a_volume_has_one_slice_slider_for_all_panes(open_window):
 
 
 def test_labels_have_the_same_colours_in_every_pane_and_a_count(app):
-    switch_to(app, "label")
+    app.choose_filter("label")
     colours = [card.view.scene.picture.copies[0] for card in app.cards]
     assert not np.array_equal(shown(app.cards[0]), shown(app.cards[1]))
     assert all(np.array_equal(each, colours[0]) for each in colours)
@@ -305,7 +260,7 @@ def test_labels_have_the_same_colours_in_every_pane_and_a_count(app):
 
 
 def test_macroblock_maps_lie_over_the_frame(app):
-    switch_to(app, "frame-sums")
+    app.choose_filter("frame-sums")
     app.board.input.slice.setValue(3)
     app.until(lambda: app.board.input.name.text() == "dc")
     app.checked()
@@ -316,7 +271,7 @@ def test_macroblock_maps_lie_over_the_frame(app):
 
 @pytest.mark.parametrize("name", catalogue.filters())
 def test_every_filter_draws_in_every_view(app, name):
-    switch_to(app, name)
+    app.choose_filter(name)
     for command in "Difference", "Wipe", "Worst pixel", "Output":
         app.do(command)
         app.checked()
@@ -328,7 +283,7 @@ def test_every_filter_draws_in_every_view(app, name):
 
 def test_a_video_has_a_frame_slider(open_window, tmp_path):
     app = open_window(write_video(tmp_path / "clip.y4m", [16, 16, 16, 235]))
-    switch_to(app, "frame-sums")
+    app.choose_filter("frame-sums")
     assert app.reports[1].values["dc"] == 0
     app.window.sidebar.video.controls["frame"].slider.setValue(3)
     app.checked()

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from PySide6.QtCore import QEvent
 from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
@@ -10,9 +11,10 @@ from kernelscope.cases import Case
 from kernelscope.compute.questions import Question
 from kernelscope.compute.server import Answer
 from kernelscope.ui.controller import Controller
+from kernelscope.ui.theme import colours
 from kernelscope.ui.widgets import sentence
 
-NO_CUDA_PANE = "No pane is on the CUDA engine. Choose cuda above one of the pictures."
+NOTHING_RAN = "Nothing has run."
 
 
 class Tab(QWidget):
@@ -38,7 +40,7 @@ class Tab(QWidget):
         return ()
 
     def state(self) -> Hashable:
-        """What `refresh` depends on, beside its questions' answers."""
+        """What `refresh` depends on, beside its questions' answers and the theme."""
         return None
 
     def refresh(self) -> None:
@@ -46,26 +48,34 @@ class Tab(QWidget):
 
     def update_tab(self) -> None:
         if self.isVisible():
-            questions, controller = self.questions(), self.controller
-            controller.requests.want(self, questions, self.cases())
-            answers = tuple((each, id(controller.requests.reply(each))) for each in questions)
-            if (shown := (self.state(), answers, controller.requests.is_stopped)) != self._shown:
+            questions, requests = self.questions(), self.controller.requests
+            requests.want(self, questions, self.cases())
+            answers = tuple((each, id(requests.reply(each))) for each in questions)
+            if (shown := (self.state(), answers, requests.is_stopped, colours())) != self._shown:
                 self._shown = shown
                 self.refresh()
+                # Where there is less room it is cut off, and its parts do not overlap.
+                self.setMinimumHeight(self.column.minimumSize().height())
 
     def answer(self, question: Question) -> tuple[Any, str]:
         """Its answer, or else what to say in its place."""
         reply = self.controller.requests.reply(question)
         if isinstance(reply, Answer):
             return reply.value, ""
-        if reply:
-            return None, sentence(reply.reason)
-        return (
-            None,
-            "Cancelled. F5 goes on."
-            if self.controller.requests.is_stopped
-            else question.activity + "…",
-        )
+        return None, sentence(reply.reason) if reply else self.waiting_for(question.activity)
+
+    def waiting_for(self, activity: str) -> str:
+        return "Cancelled. F5 goes on." if self.controller.requests.is_stopped else f"{activity}…"
+
+    def cuda_notice(self) -> str:
+        """For a tab about a CUDA case, when there is none."""
+        if self.controller.setup.cuda_pane:
+            return NOTHING_RAN
+        return "No pane is on the CUDA engine. Choose cuda above one of the pictures."
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.StyleChange:  # The system has gone light or dark.
+            self.update_tab()
 
     def showEvent(self, _event: QShowEvent) -> None:
         self.update_tab()

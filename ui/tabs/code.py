@@ -13,11 +13,13 @@ from kernelscope.engines.code import Code, CpuKernel, GpuKernel
 from kernelscope.insight import describing as words
 from kernelscope.insight.inspection import code_question
 from kernelscope.ui.controller import Controller
-from kernelscope.ui.tabs.base import Tab
+from kernelscope.ui.help import explained
+from kernelscope.ui.tabs.base import NOTHING_RAN, Tab
 from kernelscope.ui.theme import colours
 from kernelscope.ui.widgets import Choices, ClippedLabel, row_of
 
 SOURCE = "Source"
+LISTING_GAP = 24
 _TOKENS = re.compile(
     rf'(?P<muted>(?:#|""").*|^\s*@.*)|(?P<accent>\b(?:{"|".join(keyword.kwlist)})\b)'
 )
@@ -55,7 +57,11 @@ class Listing(QWidget):
         self.text.setAccessibleName("Code")
         self.text.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
         self.text.setTabChangesFocus(True)
-        self._highlighter, self._shown, self._wants_source = _Highlighter(self), "", True
+        self._highlighter = _Highlighter(self)
+        self._shown = "", colours()
+        self._wants_source = True
+        self.kernel.setToolTip("The variant's compiled functions")
+        self.view.setToolTip("<p>The source, or the machine code.</p>" + explained("PTX, SASS"))
         self.view.activated.connect(self._choose_view)
         self.pane.activated.connect(self.changed)
         self.kernel.activated.connect(self.changed)
@@ -70,26 +76,25 @@ class Listing(QWidget):
         self._wants_source = self.view.currentText() == SOURCE
         self.changed.emit()
 
-    def show_machine_code(self) -> None:
-        self._wants_source = False
-
     def show_code(self, code: Code | None, notice: str) -> None:
         texts, figures = {SOURCE: ""}, notice
         if code:
             kernels: list[CpuKernel | GpuKernel] = [*code.cpu, *code.gpu]
             self.kernel.offer([each.name for each in kernels])
-            texts, figures = _listings(
-                code, kernels[self.kernel.currentIndex()] if kernels else None
-            )
+            kernel = kernels[self.kernel.currentIndex()] if kernels else None
+            texts, figures = _listings(code, kernel)
             self.view.offer(list(texts))
             if self.view.currentText() == SOURCE and not self._wants_source:
                 self.view.setCurrentIndex(len(texts) - 1)
+        self.kernel.setVisible(bool(code and (code.cpu or code.gpu)))
+        self.view.setVisible(code is not None)
         self.figures.show_text(figures)
-        if (text := texts.get(self.view.currentText(), "")) != self._shown:
+        text = texts.get(self.view.currentText(), "")
+        if (text, colours()) != self._shown:
             # Machine code is long, and colouring it would hold the window up.
             self._highlighter.setDocument(None)
             self.text.setPlainText(text)
-            self._shown = text
+            self._shown = text, colours()
             if self.view.currentText() == SOURCE:
                 self._highlighter.setDocument(self.text.document())
 
@@ -103,6 +108,7 @@ class CodeTab(Tab):
         super().__init__(controller)
         self.listings = [Listing(), Listing()]
         row = QHBoxLayout()
+        row.setSpacing(LISTING_GAP)
         for listing in self.listings:
             listing.changed.connect(self.update_tab)
             row.addWidget(listing, 1)
@@ -128,4 +134,4 @@ class CodeTab(Tab):
     def refresh(self) -> None:
         for listing in self.listings:
             question = self._question(listing)
-            listing.show_code(*(self.answer(question) if question else (None, "Nothing has run.")))
+            listing.show_code(*(self.answer(question) if question else (None, NOTHING_RAN)))

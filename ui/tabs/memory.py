@@ -12,9 +12,12 @@ from kernelscope.insight import describing as words
 from kernelscope.insight.inspection import trace_question
 from kernelscope.ui.chart_view import ChartView
 from kernelscope.ui.controller import Controller
-from kernelscope.ui.tabs.base import NO_CUDA_PANE, Tab
+from kernelscope.ui.help import explained
+from kernelscope.ui.tabs.base import Tab
 from kernelscope.ui.theme import colours
 from kernelscope.ui.widgets import ClippedLabel, label, row_of, sentence, tip
+
+TERMS = "Load efficiency", "Bank conflict", "Race"
 
 
 class MemoryTab(Tab):
@@ -28,6 +31,9 @@ class MemoryTab(Tab):
         self.accesses, self.warp = QTreeWidget(), ChartView("One warp's addresses")
         self.accesses.setAccessibleName("Accesses")
         self.accesses.setHeaderLabels(["Line", "Access", "Kind", "For a warp"])
+        headings = self.accesses.headerItem()
+        headings.setToolTip(1, tip("Each indexing in the source, the costliest first."))
+        headings.setToolTip(3, explained("Warp", "Sector", "Bank conflict"))
         self.accesses.setRootIsDecorated(False)
         self.accesses.header().setStretchLastSection(False)
         self.accesses.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
@@ -48,23 +54,25 @@ class MemoryTab(Tab):
         return [trace_question(case)] if (case := self.controller.cuda_case) else []
 
     def state(self) -> Hashable:
-        return self.controller.setup.cuda_title, colours()
+        return self.controller.setup.cuda_title
 
     def refresh(self) -> None:
         trace: Trace | None
-        trace, self._notice = next(map(self.answer, self.questions()), (None, NO_CUDA_PANE))
+        trace, self._notice = next(map(self.answer, self.questions()), (None, self.cuda_notice()))
         self.subject.setText(self.controller.setup.cuda_title)
         self.summary.show_text(words.trace_text(trace) if trace else "")
+        self.summary.setToolTip(self.summary.toolTip() + explained(*TERMS))
         problems = " ".join(f"⚠ {sentence(each.text)}." for each in trace.problems) if trace else ""
         self.problems.show_text(problems)
         self.problems.setVisible(bool(problems))
-        self.note.show_text(f"{words.MODEL} {words.coverage_text(trace) if trace else ''}")
+        self.note.show_text(f"{words.MODEL} {words.coverage_text(trace)}" if trace else "")
         # The same line stays chosen as the block changes, so that its picture can be followed.
         chosen, self._listed = self._chosen, trace.accesses if trace else ()
+        self.accesses.setVisible(bool(self._listed))
         self.accesses.clear()
         self.accesses.addTopLevelItems([_item(each) for each in self._listed])
         if self._listed:
-            places = [each[2:7] for each in self._listed]
+            places = [_identity(each) for each in self._listed]
             wasteful = next((n for n, a in enumerate(self._listed) if words.is_wasteful(a)), 0)
             row = places.index(chosen) if chosen in places else wasteful
             self.accesses.setCurrentIndex(self.accesses.model().index(row, 0))
@@ -72,10 +80,14 @@ class MemoryTab(Tab):
 
     def _draw(self) -> None:
         if 0 <= (row := self.accesses.currentIndex().row()) < len(self._listed):
-            self._chosen = self._listed[row][2:7]
+            self._chosen = _identity(self._listed[row])
             self.warp.show_chart(WarpChart(self._listed[row]))
         else:
             self.warp.show_chart(None, self._notice or "It makes no access to memory.")
+
+
+def _identity(access: Access) -> tuple[object, ...]:
+    return access.file, access.line, access.text, access.space, access.kind
 
 
 def _item(access: Access) -> QTreeWidgetItem:

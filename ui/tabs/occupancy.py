@@ -1,6 +1,7 @@
 """A CUDA pane's occupancy against block size, registers and shared memory, on one card or two."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from itertools import zip_longest
 
 from PySide6.QtWidgets import QHBoxLayout
 
@@ -9,10 +10,11 @@ from kernelscope.compute.questions import Question
 from kernelscope.engines.code import GpuKernel
 from kernelscope.insight import describing as words
 from kernelscope.insight.inspection import code_question
-from kernelscope.ui.card_box import CardBox
 from kernelscope.ui.chart_view import ChartView
 from kernelscope.ui.controller import Controller
-from kernelscope.ui.tabs.base import NO_CUDA_PANE, Tab
+from kernelscope.ui.gpu_box import GpuBox
+from kernelscope.ui.help import explained
+from kernelscope.ui.tabs.base import Tab
 from kernelscope.ui.widgets import Choices, ClippedLabel, label, row_of
 
 
@@ -24,7 +26,7 @@ class OccupancyTab(Tab):
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         self.subject, self.kernel = ClippedLabel("heading"), Choices("Kernel")
-        self.card, self.other_card = CardBox(controller), CardBox(controller, second=True)
+        self.card, self.other_card = GpuBox(controller), GpuBox(controller, second=True)
         self.plots = [ChartView(name) for name in ("By block", "By registers", "By shared memory")]
         self.lines = [ClippedLabel(), ClippedLabel()]
         self.notes = ClippedLabel("muted", lines=2)
@@ -32,47 +34,51 @@ class OccupancyTab(Tab):
         plots = QHBoxLayout()
         for plot in self.plots:
             plots.addWidget(plot)
-        pickers = label("Kernel", "muted"), self.kernel, label("on", "muted"), self.card
-        self.column.addLayout(
-            row_of(self.subject, *pickers, label("and", "muted"), self.other_card)
-        )
+        on, also = label("on", "muted"), label("and", "muted")
+        self._kernel_picker = label("Kernel", "muted"), self.kernel
+        self._card_pickers = on, self.card, also, self.other_card
+        self.column.addLayout(row_of(self.subject, *self._kernel_picker, *self._card_pickers))
         self.column.addLayout(plots, 1)
         for line in *self.lines, self.notes:
             self.column.addWidget(line)
 
     def questions(self) -> list[Question]:
-        case, cards = (
-            self.controller.cuda_case,
-            (self.controller.gpus.first, self.controller.gpus.second),
-        )
-        return [code_question(case, card) for card in dict.fromkeys(cards) if case and card]
+        case, gpus = self.controller.cuda_case, self.controller.gpus
+        cards = dict.fromkeys((gpus.first, gpus.second))
+        return [code_question(case, card) for card in cards if case and card]
 
     def state(self) -> Hashable:
         return self.kernel.currentIndex(), self.controller.setup.cuda_title
 
     def refresh(self) -> None:
         answers = [self.answer(each) for each in self.questions()]
-        first, notice = answers[0] if answers else (None, NO_CUDA_PANE)
-        if first and not first.gpu:
-            first, notice = None, "This case launches no kernel."
-        self.subject.show_text(self.controller.setup.cuda_title)
-        if first:
+        first, notice = answers[0] if answers else (None, self.cuda_notice())
+        shown: list[GpuKernel] = []
+        texts: list[str] = []
+        if first and first.gpu:
             self.kernel.offer([each.name for each in first.gpu])
-        shown: list[GpuKernel] = [
-            code.gpu[self.kernel.currentIndex()] for code, _ in answers if first and code
-        ]
-        for number, view in enumerate(self.plots):
-            view.show_chart(
-                occupancy_plots(shown)[number] if shown else None, notice * (number == 1)
-            )
-        texts = [*map(_summary, shown), *(waiting for _, waiting in answers[1:] if first), "", ""]
-        for line, text in zip(self.lines, texts, strict=False):
+            shown = [code.gpu[self.kernel.currentIndex()] for code, _ in answers if code]
+            texts = [*map(_summary, shown), *(waiting for code, waiting in answers if not code)]
+        elif first:
+            notice = "This case launches no kernel."
+        self.subject.show_text(self.controller.setup.cuda_title)
+        for part in self._kernel_picker:
+            part.setVisible(bool(shown))
+        for part in self._card_pickers:
+            part.setVisible(bool(answers))
+        self._show_plots(shown, notice)
+        for line, text in zip(self.lines, [*texts, "", ""], strict=False):
             line.show_text(text)
+            line.setToolTip(line.toolTip() + explained("SM", "Warp", "Wave"))
             line.setVisible(bool(text))
-        notes = [
-            f"{each.card.name}: {each.notes[0]}" for each in shown if each.is_for_another_target
-        ]
-        self.notes.show_text(" ".join([*notes, words.ACHIEVED]))
+        notes = [f"{k.card.name}: {k.notes[0]}" for k in shown if k.is_for_another_target]
+        self.notes.show_text(" ".join([*notes, words.ACHIEVED]) if shown else "")
+
+    def _show_plots(self, kernels: Sequence[GpuKernel], notice: str) -> None:
+        plots = occupancy_plots(kernels) if kernels else [None]
+        for view, plot in zip_longest(self.plots, plots):
+            view.show_chart(plot, notice)
+            view.setVisible(plot is not None or view is self.plots[0])
 
 
 def _summary(kernel: GpuKernel) -> str:

@@ -1,7 +1,7 @@
 """Each pane under the ceiling that applies to its size, and this machine's ceilings."""
 
 import html
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from PySide6.QtWidgets import QHBoxLayout, QTextBrowser, QVBoxLayout
 
@@ -11,6 +11,7 @@ from kernelscope.insight.ceilings import Ceilings, ceilings_question, published_
 from kernelscope.insight.describing import ceilings_table
 from kernelscope.ui.chart_view import ChartView
 from kernelscope.ui.controller import Controller
+from kernelscope.ui.help import explained
 from kernelscope.ui.tabs.base import Tab
 from kernelscope.ui.theme import colours
 from kernelscope.ui.widgets import ClippedLabel, button, label, row_of
@@ -26,11 +27,12 @@ class RooflineTab(Tab):
         self.summary = ClippedLabel(lines=2)
         self.table.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 42)
         self.table.setAccessibleName("Ceilings")
-        self.again = button(
+        self.table.setToolTip("<p>The most that was measured here. L1 to L3 are caches.</p>")
+        again = button(
             "Measure again", "They are measured once, and kept", controller.measure_again
         )
         middle, side = QHBoxLayout(), QVBoxLayout()
-        side.addLayout(row_of(label("This machine", "heading"), None, self.again))
+        side.addLayout(row_of(label("This machine", "heading"), None, again))
         side.addWidget(self.table)
         middle.addWidget(self.view, 1)
         middle.addLayout(side)
@@ -42,11 +44,8 @@ class RooflineTab(Tab):
 
     def state(self) -> Hashable:
         reports = map(self.controller.report, self.controller.setup.panes)
-        return (
-            self.controller.gpus.first,
-            colours(),
-            *(r and (r.case.variant, r.timing, r.verdict) for r in reports),
-        )
+        figures = (each and (each.case.variant, each.timing, each.verdict) for each in reports)
+        return self.controller.gpus.first, *figures
 
     def _standings(self, ceilings: Ceilings) -> list[Standing]:
         controller, standings = self.controller, []
@@ -54,45 +53,40 @@ class RooflineTab(Tab):
             report = controller.report(pane)
             if not (report and report.work and report.is_right):
                 continue
-            if (
-                roof := published_roof(controller.gpus.first)
-                if report.emulated
-                else roof_for(report, ceilings)
-            ):
-                name, timing = f"{number + 1} {pane.engine} {pane.variant}", report.timing
-                standings.append(
-                    Standing(number, name, report.work, roof, timing.median if timing else None)
-                )
+            card = controller.gpus.first
+            if roof := published_roof(card) if report.emulated else roof_for(report, ceilings):
+                name = f"{number + 1} {pane.engine} {pane.variant}"
+                seconds = report.timing.median if report.timing else None
+                standings.append(Standing(number, name, report.work, roof, seconds))
         return standings
 
     def refresh(self) -> None:
         ceilings, notice = self.answer(self.questions()[0])
-        has_model = self.controller.workspace.filter.built_in
-        standings = self._standings(ceilings) if ceilings and has_model else []
-        waiting = (
-            "A pane appears here once it is right."
-            if has_model
-            else "This filter gives no count of its operations."
-        )
-        self.view.show_chart(roofline(standings) if standings else None, notice or waiting)
-        shares = [
-            f"Pane {each.number + 1} reaches {each.share:.0%} of its ceiling."
-            if each.share and each.share >= 0.005
-            else f"Pane {each.number + 1} "
-            + ("reaches under 1%." if each.share else "is emulated, so it has no point.")
-            for each in standings
-        ]
-        self.summary.show_text(
-            " ".join([*shares, "Only the operations that the filter needs are counted."])
-        )
-        headings, rows = ceilings_table(ceilings) if ceilings else ((), [])
-        lines = [
-            f'<tr style="color: {colours().text if row is not headings else colours().muted}">'
-            + "".join(
-                f'<td align="{"right" if n else "left"}">{html.escape(c)}</td>'
-                for n, c in enumerate(row)
-            )
-            + "</tr>"
-            for row in (headings, *rows)
-        ]
-        self.table.setHtml(f'<table width="100%" cellpadding="1">{"".join(lines)}</table>')
+        standings: list[Standing] = []
+        if not self.controller.workspace.filter.built_in:
+            notice = "This filter gives no count of its operations."
+        elif ceilings:
+            standings, notice = self._standings(ceilings), "A pane appears here once it is right."
+        self.view.show_chart(roofline(standings) if standings else None, notice)
+        counting = "Only the operations that the filter needs are counted."
+        self.summary.show_text(" ".join([*map(_share_text, standings), counting]) * bool(standings))
+        self.summary.setToolTip(self.summary.toolTip() + explained("Roofline", "GFLOP/s"))
+        self.table.setHtml(_table_of(ceilings) if ceilings else "")
+
+
+def _share_text(standing: Standing) -> str:
+    pane, share = f"Pane {standing.number + 1}", standing.share
+    if not share:
+        return f"{pane} is emulated, so it has no point."
+    return f"{pane} reaches {f'{share:.0%}' if share >= 0.005 else 'under 1%'} of its ceiling."
+
+
+def _table_of(ceilings: Ceilings) -> str:
+    def row(cells: Sequence[str], colour: str) -> str:
+        name, *figures = map(html.escape, cells)
+        rest = "".join(f'<td align="right">{each}</td>' for each in figures)
+        return f'<tr style="color: {colour}"><td>{name}</td>{rest}</tr>'
+
+    headings, rows = ceilings_table(ceilings)
+    lines = [row(headings, colours().muted), *(row(each, colours().text) for each in rows)]
+    return f'<table width="100%" cellpadding="1">{"".join(lines)}</table>'

@@ -9,7 +9,7 @@ from kernelscope.engines.errors import InputError
 from kernelscope.records.analysis import conclusions
 from kernelscope.records.exporting import html_table, machine_text, title_of
 from kernelscope.records.plotting import metrics_of, plots_of
-from kernelscope.records.record import SweptAxis
+from kernelscope.records.record import Swept, SweptAxis
 from kernelscope.sweeps.ranges import MOST_STOPS, listed_values, slider_values
 from kernelscope.ui.chart_view import ChartView
 from kernelscope.ui.controller import Controller
@@ -23,6 +23,7 @@ EMPTY = (
     "Click “sweep” beside any slider to try all its values. Each point is checked and timed, and a "
     "click on one sets the sliders."
 )
+STARTING = "Running the first points… A kernel is compiled when it is first used."
 
 
 class SweepTab(Tab):
@@ -34,25 +35,24 @@ class SweepTab(Tab):
         super().__init__(controller)
         self.sweeps = sweeps
         self.first, self.second = Choices("What to sweep"), Choices("A second axis")
-        self.shown, self.values = (
-            Choices("What to show"),
-            QLineEdit(placeholderText="its usual values"),
-        )
+        self.shown = Choices("What to show")
+        self.shown.setToolTip("What to plot")
+        self.first.setToolTip("The setting to vary")
+        self.values = QLineEdit(placeholderText="its usual values")
         self.values.setAccessibleName("Values")
-        self.values.setToolTip(
-            tip("A list or a range: 1,2,4 or 3..21 or 0.1:0.5:0.1 or 64:1024:x2")
-        )
+        self.values.setToolTip(tip("A list or a range: 1,2,4 or 3..21 or 0.1:0.5:0.1 or 64:512:x2"))
         self.values.setProperty("role", "value")
         self.values.setMaximumWidth(130)
         self.second.setToolTip(tip("With a second axis, the selected pane gives a heat map."))
-        self.go = button("Sweep", "Measure a curve for each pane that has this setting", self._go)
+        self.go = button("Sweep", "Run a curve for each pane that has this setting", self._go)
         best = "Search the selected pane's knobs, and set them to the fastest"
         self.best = button("Find best", best, sweeps.find_best)
         self.status, self.summary = ClippedLabel("muted"), ClippedLabel(lines=2)
         self.views = [ChartView("Sweep") for _ in range(MOST_PLOTS)]
         self.table = QTextBrowser(openLinks=False)
         self.plots: list[Plot] = []
-        self._wanted_metric, self._axes = "", list[str]()
+        self._wanted_metric = ""
+        self._axes: list[str] = []
         middle = QHBoxLayout()
         for view in self.views:
             view.picked.connect(sweeps.apply)
@@ -80,10 +80,8 @@ class SweepTab(Tab):
         self._go()
 
     def _go(self) -> None:
-        settings, chosen = (
-            self.sweeps.settings(),
-            (self.first.currentText(), self.second.currentText()),
-        )
+        settings = self.sweeps.settings()
+        chosen = self.first.currentText(), self.second.currentText()
         names = [name for name in dict.fromkeys(chosen) if name in settings]
         most = HEAT_MAP_STOPS if len(names) > 1 else MOST_STOPS
         axes = [SweptAxis(name, slider_values(settings[name], most)) for name in names]
@@ -113,28 +111,28 @@ class SweepTab(Tab):
             return f"{self.sweeps.file_name}: {title_of(record)}; {machine_text(record)}"
         done, planned = len(record.results), record.sweep.planned if record.sweep else 0
         if self.sweeps.is_running:
-            return f"Measuring… {done} of {max(done, planned)}"
+            return f"Running… {done} of {max(done, planned)}"
         return f"Stopped after {done} of {planned}" if done < planned else title_of(record)
+
+    def _show_axes(self, swept: Swept) -> None:
+        """Only for a new sweep, so that the user can set up the next while one runs."""
+        if (axes := [each.name for each in swept.axes]) != self._axes:
+            self._axes = axes
+            self.first.setCurrentText(axes[0])
+            self.second.setCurrentText([*axes, NOTHING_ELSE][1])
 
     def refresh(self) -> None:
         self._offer()
         record = self.sweeps.record
-        if (
-            record
-            and record.sweep
-            and (axes := [each.name for each in record.sweep.axes]) != self._axes
-        ):
-            self._axes = axes
-            self.first.setCurrentText(axes[0])
-            self.second.setCurrentText([*axes, NOTHING_ELSE][1])
+        if record and record.sweep:
+            self._show_axes(record.sweep)
         self.shown.offer([*metrics_of(record), TABLE] if record and record.results else [])
         self.shown.setVisible(self.shown.count() > 0)
         self.shown.setCurrentIndex(max(0, self.shown.findText(self._wanted_metric)))
-        is_table = self.shown.currentText() == TABLE
-        self.plots = (
-            plots_of(record, self.shown.currentText(), self.sweeps.baseline) if record else []
-        )
-        notice = "Measuring the first points…" if self.sweeps.is_running else EMPTY
+        metric = self.shown.currentText()
+        is_table = metric == TABLE
+        self.plots = plots_of(record, metric, self.sweeps.baseline) if record else []
+        notice = STARTING if self.sweeps.is_running else EMPTY
         for number, view in enumerate(self.views):
             view.show_chart(self.plots[number] if number < len(self.plots) else None, notice)
             view.setVisible(not is_table and number < max(1, len(self.plots)))

@@ -32,33 +32,15 @@ class Column(NamedTuple):
     numeric: bool = False
 
 
+_TIME = "≈ 000.0 ms"
 COLUMNS = (
     Column("Pane", "6  multicore moving-sums", "The engine and the variant."),
     Column("Knobs", "threads 0, chunk 0", "Settings that change the speed, never the answer."),
     Column("Verdict", "Emulating…", "The output against a plain reference."),
-    Column(
-        "Time",
-        "≈ 000.0 ms",
-        "The median wall-clock time, without compiling. ≈ marks an estimate from a crop.",
-        True,
-    ),
-    Column(
-        "",
-        "",
-        "Time, on a linear scale. Hatched bars are estimates, and hollow ones wrong results.",
-    ),
-    Column(
-        "Speed-up",
-        "no difference",
-        "The baseline's time over this one. A wrong result has none.",
-        True,
-    ),
-    Column(
-        "CPU time",
-        "≈ 000.0 ms",
-        "The time of all threads added up. It is not what you wait for.",
-        True,
-    ),
+    Column("Time", _TIME, "The wall-clock median, without compiling. ≈ marks an estimate.", True),
+    Column("", "", "Time, to scale. Hatched bars are estimates, and hollow ones wrong results."),
+    Column("Speed-up", "no difference", "The baseline's time over this one, if it is right.", True),
+    Column("CPU time", _TIME, "All threads' time added up. It is not what you wait for.", True),
     Column("Noise", "±0.0%, 100 samples", "The 95% interval of the median.", True),
 )
 VERDICT, BAR = 2, 4
@@ -88,17 +70,11 @@ class _BarPainter(QStyledItemDelegate):
         room = QRectF(option.rect).adjusted(10.5, 6.5, -6.5, -6.5)
         colour = QColor(colours().wrong if bar.wrong else colours().accent)
         style = Qt.BrushStyle
-        fill = (
-            style.NoBrush
-            if bar.wrong
-            else style.BDiagPattern
-            if bar.estimated
-            else style.SolidPattern
-        )
+        fill = style.BDiagPattern if bar.estimated else style.SolidPattern
         painter.save()
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(QPen(colour, 1))
-        painter.setBrush(QBrush(colour, fill))
+        painter.setBrush(QBrush(colour, style.NoBrush if bar.wrong else fill))
         left = room.left()
         for share, opacity in zip(bar.parts, (0.2, 0.45, 1, 0.45), strict=True):
             if share:
@@ -134,9 +110,9 @@ class TimingTable(QTableWidget):
         self.horizontalHeader().setSectionsClickable(False)
         self.horizontalHeader().setSectionResizeMode(BAR, QHeaderView.ResizeMode.Stretch)
         self.cellClicked.connect(self._pick)
-        controller.reports_changed.connect(self._refresh)
-        controller.setup_changed.connect(self._refresh)
-        self._refresh()
+        controller.reports_changed.connect(self.refresh)
+        controller.setup_changed.connect(self.refresh)
+        self.refresh()
 
     def height_for_rows(self) -> int:
         rows = self.rowCount() * self.verticalHeader().defaultSectionSize()
@@ -145,15 +121,14 @@ class TimingTable(QTableWidget):
     @staticmethod
     def _item(column: Column) -> QTableWidgetItem:
         item, flag = QTableWidgetItem(), Qt.AlignmentFlag
-        item.setTextAlignment(
-            flag.AlignVCenter | (flag.AlignRight if column.numeric else flag.AlignLeft)
-        )
+        side = flag.AlignRight if column.numeric else flag.AlignLeft
+        item.setTextAlignment(side | flag.AlignVCenter)
         return item
 
     def _pick(self, row: int) -> None:
         self._controller.select(self._controller.setup.panes[row])
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         setup = self._controller.setup
         reports = [self._controller.report(pane) for pane in setup.panes]
         baseline = reports[setup.panes.index(setup.baseline)]
@@ -168,14 +143,13 @@ class TimingTable(QTableWidget):
         self.setRowCount(len(reports))
         for row, (pane, report) in enumerate(zip(setup.panes, reports, strict=True)):
             texts = [f"{row + 1}  {pane.engine} {pane.variant}", *_cells(report, baseline)]
+            ground = QColor(colours().window if pane is setup.selected else colours().card)
             for number, text in enumerate(texts):
                 if (item := self.item(row, number)) is None:
                     self.setItem(row, number, item := self._item(COLUMNS[number]))
                 item.setText(text)
                 item.setToolTip(tip(report.message if report and number == VERDICT else text))
-                item.setBackground(
-                    QColor(colours().window if pane is setup.selected else colours().card)
-                )
+                item.setBackground(ground)
                 item.setForeground(QColor(_colour(report, number)))
         self.viewport().update()
 
@@ -203,9 +177,7 @@ def _colour(report: Report | None, column: int) -> str:
     theme = colours()
     if column == VERDICT and report:
         return {"ok": theme.right, "skipped": theme.muted}.get(status_of(report), theme.wrong)
-    return (
-        theme.muted if COLUMNS[column].heading in ("", "Knobs", "CPU time", "Noise") else theme.text
-    )
+    return theme.text if COLUMNS[column].heading in ("Pane", "Time", "Speed-up") else theme.muted
 
 
 class TimingsTab(Tab):
@@ -224,7 +196,7 @@ class TimingsTab(Tab):
 
     @property
     def wanted_height(self) -> int:  # type: ignore[override]
-        has_cuda = any(pane.engine == "cuda" for pane in self.controller.setup.panes)
+        has_cuda = self.controller.setup.cuda_pane is not None
         return self.table.height_for_rows() + 4 + has_cuda * self.footnote.sizeHint().height()
 
     def state(self) -> Hashable:
@@ -237,13 +209,12 @@ class TimingsTab(Tab):
             return ""
         if (whole := report.whole_timing) and whole.transfers:
             parts = f"{wording.transfers_text(report)}, kernel {duration_text(whole.median)}"
-            return (
-                f"{controller.setup.cuda_title}: {parts}. The pale parts of its "
-                "bar are all but the kernel."
-            )
+            pale = "The pale parts of its bar are all but the kernel."
+            return f"{controller.setup.cuda_title}: {parts}. {pale}"
         reports = enumerate(map(controller.report, controller.setup.panes), 1)
         return floor_text(report, controller.gpus.first, {f"Pane {n}": r for n, r in reports if r})
 
     def refresh(self) -> None:
+        self.table.refresh()
         self.footnote.show_text(self._footnote())
-        self.footnote.setVisible(any(pane.engine == "cuda" for pane in self.controller.setup.panes))
+        self.footnote.setVisible(self.controller.setup.cuda_pane is not None)

@@ -12,7 +12,7 @@ from kernelscope.compute.report import Report
 from kernelscope.insight.evidence import companion, questions_for
 from kernelscope.insight.findings import findings
 from kernelscope.ui.controller import Controller
-from kernelscope.ui.tabs.base import Tab
+from kernelscope.ui.tabs.base import NOTHING_RAN, Tab
 from kernelscope.ui.theme import colours
 from kernelscope.ui.widgets import sentence
 from kernelscope.view.workspace import Pane
@@ -34,12 +34,10 @@ class WhyTab(Tab):
         return [each for each in map(self.controller.report, self.controller.setup.panes) if each]
 
     def questions(self) -> list[Question]:
-        controller = self.controller
-        return [
-            q
-            for r in self._reports
-            for q in questions_for(r, controller.gpus.first, controller.measurement)
-        ]
+        return [question for report in self._reports for question in self._questions_on(report)]
+
+    def _questions_on(self, report: Report) -> list[Question]:
+        return questions_for(report, self.controller.gpus.first, self.controller.measurement)
 
     def cases(self) -> list[Case]:
         return [each for each in map(companion, self._reports) if each]
@@ -47,53 +45,46 @@ class WhyTab(Tab):
     def state(self) -> Hashable:
         reports = *self._reports, *map(self.controller.requests.report_on, self.cases())
         states = (r and (id(r.case), r.activity, r.verdict, r.failure) for r in reports)
-        return colours(), self.controller.setup.selected, *states
+        return self.controller.setup.selected, *states
+
+    def _is_gathering(self, report: Report) -> bool:
+        requests = self.controller.requests
+        if report.activity or None in map(requests.reply, self._questions_on(report)):
+            return True
+        if (single := companion(report)) is None:
+            return False
+        return (alone := requests.report_on(single)) is None or bool(alone.activity)
 
     def _rows(self, pane: Pane) -> list[tuple[str, str]]:
-        controller = self.controller
-        if (report := controller.report(pane)) is None:
-            return [("", "Nothing has run.")]
-        single, asked = (
-            companion(report),
-            questions_for(report, controller.gpus.first, controller.measurement),
-        )
-        alone = single and controller.requests.report_on(single)
-        if (
-            report.activity
-            or None in map(controller.requests.reply, asked)
-            or (single and (not alone or alone.activity))
-        ):
-            return [
-                (
-                    "",
-                    "Cancelled. F5 goes on."
-                    if controller.requests.is_stopped
-                    else "Gathering the evidence…",
-                )
-            ]
+        """Each has a finding's name, if it is one, and a text."""
+        if (report := self.controller.report(pane)) is None:
+            return [("", NOTHING_RAN)]
+        if self._is_gathering(report):
+            return [("", self.waiting_for("Gathering the evidence"))]
         rows = [] if report.is_right else [("", f"{sentence(report.message)}.")]
-        return [*rows, *findings(controller.evidence(report))] or [("", "Nothing stands out.")]
+        return [*rows, *findings(self.controller.evidence(report))] or [("", "Nothing stands out.")]
 
     def refresh(self) -> None:
-        theme, lines = colours(), list[str]()
-        setup = self.controller.setup
+        theme, setup = colours(), self.controller.setup
+        lines: list[str] = []
         for pane in dict.fromkeys((setup.selected, *setup.panes)):
             report = self.controller.report(pane)
-            figures = (
-                f"{wording.verdict_text(report)}  {wording.time_text(report)}" if report else ""
-            )
+            figures = [wording.verdict_text(report), wording.time_text(report)] if report else []
             lines.append(
                 f'<tr><td colspan="2" style="padding-top: {6 * bool(lines)}px">'
                 f"<b>{html.escape(setup.title(pane))}</b> &nbsp; "
-                f'<span style="color: {theme.muted}">{html.escape(figures)}</span></td></tr>'
+                f"{_coloured(', '.join(filter(None, figures)), theme.muted)}</td></tr>"
             )
             lines += (
-                f'<tr><td width="120" style="color: {theme.accent}">{name}</td>'
-                '<td style="color: '
-                f'{theme.text if name else theme.muted}">{html.escape(text)}</td></tr>'
+                f'<tr><td width="120">{_coloured(name, theme.accent)}</td>'
+                f"<td>{_coloured(text, theme.text if name else theme.muted)}</td></tr>"
                 for name, text in self._rows(pane)
             )
         if (page := f'<table width="100%" cellpadding="1">{"".join(lines)}</table>') != self._page:
             scrolled, self._page = self.text.verticalScrollBar().value(), page
             self.text.setHtml(page)
             self.text.verticalScrollBar().setValue(scrolled)
+
+
+def _coloured(text: str, colour: str) -> str:
+    return f'<span style="color: {colour}">{html.escape(text)}</span>'

@@ -2,16 +2,18 @@
 
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
-from kernelscope.compute.server import Answer
+from kernelscope.compute.server import Failure
+from kernelscope.engines.code import GpuKernel
 from kernelscope.insight import describing as words
 from kernelscope.insight.inspection import code_question
 from kernelscope.ui.controller import Controller
+from kernelscope.ui.help import explained
 from kernelscope.ui.widgets import Choices, label, restyle, row_of, sentence, tip
 
 NO_OTHER = "no other"
 
 
-class CardBox(Choices):
+class GpuBox(Choices):
     def __init__(self, controller: Controller, second: bool = False) -> None:
         super().__init__("Second card" if second else "Card")
         self._controller, self._second = controller, second
@@ -26,8 +28,9 @@ class CardBox(Choices):
         self._controller.set_gpu("" if name == NO_OTHER else name, self._second)
 
     def _show(self) -> None:
-        card = self._controller.gpus.second if self._second else self._controller.gpus.first
-        self.offer([*[NO_OTHER] * self._second, *self._controller.gpus.by_name])
+        gpus = self._controller.gpus
+        card = gpus.second if self._second else gpus.first
+        self.offer([NO_OTHER, *gpus.by_name] if self._second else [*gpus.by_name])
         self.setCurrentText(card.name if card else NO_OTHER)
 
 
@@ -37,7 +40,7 @@ class OccupancyGauge(QWidget):
     def __init__(self, controller: Controller) -> None:
         super().__init__()
         self._controller = controller
-        self.card, self.figure = CardBox(controller), label(role="heading")
+        self.card, self.figure = GpuBox(controller), label(role="heading")
         self.detail = label(role="muted", wrap=True)
         self.detail.setMinimumHeight(2 * self.fontMetrics().height())
         column = QVBoxLayout(self)
@@ -59,24 +62,24 @@ class OccupancyGauge(QWidget):
             self.setVisible(on_gpu)
         reply = next(map(controller.requests.reply, questions), None)
         figure, detail, about, fits = "…", "", "", True
-        if isinstance(reply, Answer) and reply.value.gpu:
+        if isinstance(reply, Failure):
+            figure, detail = "–", sentence(reply.reason)
+        elif reply and not reply.value.gpu:
+            figure, detail = "–", "No kernel."
+        elif reply:
             kernel = reply.value.gpu[0]
             found, fits = kernel.occupancy, kernel.occupancy.blocks_per_sm > 0
-            figure = words.share_text(found.occupancy)
-            spills = f", {kernel.cubin.spill_bytes} B spilled" * bool(kernel.cubin.spill_bytes)
-            detail = (
-                f"Limited by {words.limiters_text(found)}.\n{kernel.cubin.registers} registers"
-                f"{spills or ' a thread'}."
-                if fits
-                else f"{sentence(found.message)}."
-            )
+            figure, detail = words.share_text(found.occupancy), _detail(kernel)
             about = " ".join([f"{kernel.name}: {words.occupancy_text(found)}.", *kernel.notes])
-        elif reply:
-            figure, detail = (
-                "–",
-                "No kernel." if isinstance(reply, Answer) else sentence(reply.reason),
-            )
         self.figure.setText(figure)
         self.detail.setText(detail)
         restyle(self.figure, "role", "heading" if fits else "wrong")
-        self.setToolTip(tip(f"{about} {words.ACHIEVED}"))
+        self.setToolTip(tip(about) + tip(words.ACHIEVED) + explained("SM", "Warp", "Spill"))
+
+
+def _detail(kernel: GpuKernel) -> str:
+    found, cubin = kernel.occupancy, kernel.cubin
+    if not found.blocks_per_sm:
+        return f"{sentence(found.message)}."
+    ending = f", {cubin.spill_bytes} B spilled" if cubin.spill_bytes else " a thread"
+    return f"Limited by {words.limiters_text(found)}.\n{cubin.registers} registers{ending}."

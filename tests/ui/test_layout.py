@@ -1,0 +1,124 @@
+"""Nothing is cut off, overlapped or out of reach on a screen of 1280×720."""
+
+from PySide6.QtCore import QPoint, QRect, Qt
+from PySide6.QtGui import QColor
+from PySide6.QtWidgets import QApplication, QDialog, QTextBrowser, QToolBar, QWidget
+
+from kernelscope.charts.palette import DARK, LIGHT
+from kernelscope.ui.picture_view import fitted
+from kernelscope.ui.theme import apply_theme
+
+LONG_MESSAGE = "A message that goes on for several lines takes room too. " * 6
+
+
+def place(widget):
+    return QRect(widget.mapTo(widget.window(), QPoint()), widget.size())
+
+
+def laid_out():
+    """Each turn takes a change of size up through one more layout."""
+    for _ in range(10):
+        QApplication.processEvents()
+
+
+def assert_cards_are_whole(app):
+    laid_out()
+    assert place(app.board.parentWidget()).contains(place(app.board))
+    for card in app.board.input, *app.cards:
+        assert app.board.rect().contains(card.geometry())
+        assert card.size().expandedTo(card.minimumSizeHint()) == card.size()
+
+
+def test_one_to_six_panes_keep_their_pictures_beside_a_message_and_a_tall_tab(app):
+    for _ in range(3):
+        app.do("Add pane")
+    assert not app.window.commands["Add pane"].isEnabled()
+    assert app.window.drawer["Timings"].table.rowCount() == 6
+    banner = app.window.banner
+    banner.tell(LONG_MESSAGE)
+    app.tab("Occupancy")
+    while True:
+        assert_cards_are_whole(app)
+        assert app.window.size().toTuple() == (1280, 690)
+        assert banner.message.height() >= banner.message.heightForWidth(banner.message.width())
+        assert min(min(card.view.size().toTuple()) for card in app.cards) >= 110
+        assert len({place(card.view).bottom() for card in (app.board.input, *app.cards)}) == 1
+        if len(app.cards) == 1:
+            break
+        app.do("Remove pane")
+    assert not app.window.commands["Remove pane"].isEnabled()
+    assert app.controller.setup.baseline is app.cards[0].pane
+    assert app.window.findChild(QToolBar).widgetForAction(app.window.commands["Cancel"]).isVisible()
+
+
+def test_in_a_narrow_window_the_cards_take_two_rows_and_a_tab_does_not_overlap_itself(app):
+    for _ in range(3):
+        app.do("Add pane")
+    app.window.resize(850, 620)
+    app.window.banner.tell(LONG_MESSAGE)
+    tab = app.tab("Roofline")
+    assert_cards_are_whole(app)
+    assert len({card.y() for card in app.cards}) == 2
+    assert not place(tab.view).intersects(place(tab.summary))
+
+
+def test_a_long_error_keeps_to_its_picture_and_clear_of_the_details_button(app):
+    app.window.commands["Cancel"].trigger()
+    app.tab("Code")
+    card = app.cards[0]
+    card.show_stale(None, LONG_MESSAGE, "The traceback")
+    laid_out()
+    assert card.details.isVisible()
+    assert not place(card.details).intersects(place(card.view))
+    metrics, room = card.view.fontMetrics(), QRect(0, 0, 120, 60)
+    shown = fitted(LONG_MESSAGE, metrics, room)
+    assert (shown[:9], shown[-1]) == ("A message", "…")
+    assert metrics.boundingRect(room, Qt.TextFlag.TextWordWrap, shown).height() <= 60
+
+
+def test_without_a_cuda_pane_its_tabs_show_only_what_to_do(app):
+    app.controller.remove_pane(app.controller.setup.panes[2])
+    for title in "Occupancy", "Memory":
+        parts = app.tab(title).findChildren(QWidget)
+        (only,) = (each for each in parts if each.isVisible() and each.accessibleName())
+        assert "Choose cuda" in only.notice
+
+
+def test_the_two_captions_of_the_code_tab_stand_apart(app):
+    left, right = app.tab("Code").listings
+    laid_out()
+    assert place(right.figures).left() - place(left.figures).right() >= 20
+
+
+def test_the_tab_key_goes_through_the_sliders_then_the_panes_then_the_tabs(app):
+    app.choose_filter("label")
+    app.do("Add pane")
+    laid_out()
+    widget = start = app.window.commands.against_box
+    names = []
+    while (widget := widget.nextInFocusChain()) is not start:
+        if widget.isVisible() and widget.focusPolicy() & Qt.FocusPolicy.TabFocus:
+            names.append(widget.accessibleName() or type(widget).__name__)
+    landmarks = "threshold", "threads", "Input picture", "Variant", "QTabBar"
+    assert sorted(landmarks, key=names.index) == list(landmarks)
+    assert names[: names.index("QTabBar")].count("Variant") == 4
+
+
+def test_an_idle_window_follows_the_system_into_the_dark(app, qapp):
+    app.choose_filter("label")
+    app.window.commands["Cancel"].trigger()
+    try:
+        apply_theme(qapp, DARK)
+        assert app.tab("Timings").table.item(0, 0).foreground().color() == QColor(DARK.text)
+        switch = app.window.sidebar.parameters.controls["invert"].grab().toImage()
+        middle = switch.height() // 2
+        assert max(switch.pixelColor(x, middle).lightness() for x in range(14)) > 128
+    finally:
+        apply_theme(qapp, LIGHT)
+
+
+def test_f1_explains_the_terms(app):
+    app.do("Keys and terms")
+    (dialog,) = app.window.findChildren(QDialog)
+    assert "Bank conflict" in dialog.findChild(QTextBrowser).toPlainText()
+    dialog.reject()
