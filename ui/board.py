@@ -152,26 +152,36 @@ class Board(QWidget):
             self._turn_input(source)
             self._show_reports()
 
-    def _add_card(self, pane: Pane) -> PaneCard:
+    def _new_card(self, pane: Pane) -> PaneCard:
         card, controller = PaneCard(pane, self.viewport, self.pane_menu), self._controller
         card.view.backdrop = self.input.view.scene.picture
-        card.variant_chosen.connect(partial(controller.set_variant, pane))
-        card.picked.connect(partial(controller.select, pane))
-        card.full_asked.connect(partial(controller.run_in_full, pane))
+        card.variant_chosen.connect(controller.set_variant)
+        card.picked.connect(controller.select)
+        card.full_asked.connect(controller.run_in_full)
         return card
 
+    def _deal_cards(self) -> None:
+        """Another filter's panes take the cards over, since making them anew stalls the window."""
+        panes = self._controller.setup.panes
+        spare = [card for pane, card in self.cards.items() if pane not in panes]
+        for card in spare:
+            self._clear(card.pane)
+            if card.isAncestorOf(self.focusWidget()):
+                self.input.view.setFocus()  # Or focus would pass to another pane, and select it.
+        cards = {}
+        for pane in panes:
+            card = self.cards.get(pane) or (spare.pop(0) if spare else self._new_card(pane))
+            card.pane = pane
+            cards[pane] = card
+        self.cards = cards
+        for card in spare:
+            self._grid.removeWidget(card)
+            card.hide()
+            card.deleteLater()
+
     def _show_setup(self) -> None:
-        controller, old = self._controller, self.cards
-        self.cards = {
-            pane: old.get(pane) or self._add_card(pane) for pane in controller.setup.panes
-        }
-        for pane in old.keys() - self.cards.keys():
-            self._forget(pane)
-            if old[pane].isAncestorOf(self.focusWidget()):
-                self.input.view.setFocus()  # Or focus would pass to the next pane, and select it.
-            self._grid.removeWidget(old[pane])
-            old[pane].hide()
-            old[pane].deleteLater()
+        controller = self._controller
+        self._deal_cards()
         for number, (pane, card) in enumerate(self.cards.items(), 1):
             ladder = controller.variants.ladder(controller.workspace.filter_name, pane.engine)
             card.show_setup(number, ladder, pane is controller.setup.selected)
@@ -215,13 +225,10 @@ class Board(QWidget):
         elif previous and report.verdict:
             card.show_previous(previous)
 
-    def _forget(self, pane: Pane) -> None:
+    def _clear(self, pane: Pane) -> None:
         self._controller.errands.drop(pane)
         self._asked.pop(pane, None)
         self._drawn.pop(pane, None)
-
-    def _clear(self, pane: Pane) -> None:
-        self._forget(pane)
         self.cards[pane].show_scene(Scene())
 
     def _draw(self, pane: Pane, report: Report) -> None:

@@ -153,6 +153,7 @@ class Commands(QObject):
         add("&Add pane", "Ctrl+T", controller.add_pane)
         add("&Remove pane", "Ctrl+W", on_selected(controller.remove_pane))
         add("Select &next pane", "F6", self._window.board.select_next)
+        add("Go to its &knobs", "F7", self._window.sidebar.focus_knobs)
         add("R&eset panes and sliders", "", controller.reset)
 
     def _fill_run_menu(self, menu: QMenu) -> None:

@@ -34,13 +34,16 @@ FADE_MS = 250
 
 
 class PaneCard(Card):
-    variant_chosen = Signal(str, str)
-    picked = Signal()
-    full_asked = Signal()
+    """Each of its signals gives its pane first."""
+
+    variant_chosen = Signal(object, str, str)
+    picked = Signal(object)
+    full_asked = Signal(object)
 
     def __init__(self, pane: Pane, viewport: Viewport, menu: QMenu) -> None:
         super().__init__(viewport)
         self.pane = pane
+        self._entries: dict[str, Variant] = {}
         self._number = label(role="muted")
         self.engine, self.variant = QComboBox(), QComboBox()
         self.engine.addItems(ENGINES)
@@ -51,7 +54,7 @@ class PaneCard(Card):
         self._more.setToolTip("Baseline, save, remove")
         self._more.setAccessibleName("Pane menu")
         self._more.setMenu(menu)
-        self._more.pressed.connect(self.picked)
+        self._more.pressed.connect(self._pick)
         for box, name in (self.engine, "Engine"), (self.variant, "Variant"):
             box.setAccessibleName(name)
             box.activated.connect(self._choose)
@@ -71,7 +74,7 @@ class PaneCard(Card):
         self.details.setFixedHeight(self.fontMetrics().height())
         self.last_line.addWidget(self.details, 0, Qt.AlignmentFlag.AlignTop)
         about = "Run it on the whole image, however long that takes"
-        self.run_full = button("Run in full", about, self.full_asked.emit, "overlay")
+        self.run_full = button("Run in full", about, self._ask_for_full, "overlay")
         corner = QVBoxLayout(self.view)
         corner.setContentsMargins(6, 6, 6, 6)
         corner.addStretch()
@@ -82,25 +85,32 @@ class PaneCard(Card):
         self._fade.timeout.connect(self.view.fade)
 
     def mousePressEvent(self, _event: QMouseEvent) -> None:
-        self.picked.emit()
+        self._pick()
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
-        self.picked.emit()
+        self._pick()
         self._more.menu().popup(event.globalPos())
 
     def set_shape(self, is_narrow: bool, detail_lines: int) -> None:
         super().set_shape(is_narrow, detail_lines)
         self._more.setHidden(is_narrow)  # The name needs the room. A right click still opens it.
 
+    def _pick(self) -> None:
+        self.picked.emit(self.pane)
+
+    def _ask_for_full(self) -> None:
+        self.full_asked.emit(self.pane)
+
     def _choose(self) -> None:
-        self.variant_chosen.emit(self.engine.currentText(), self.variant.currentData())
+        self.variant_chosen.emit(self.pane, self.engine.currentText(), self.variant.currentData())
 
     def show_setup(self, number: int, ladder: Sequence[Variant], selected: bool) -> None:
         self._number.setText(str(number))
         restyle(self, "selected", selected)
         self.engine.setCurrentText(self.pane.engine)
         entries = {each.name: each for each in ladder}
-        if [self.variant.itemData(i) for i in range(self.variant.count())] != list(entries):
+        if not entries or entries != self._entries:
+            self._entries = entries
             self.variant.clear()
             for index, name in enumerate(entries or [self.pane.variant]):
                 entry = entries.get(name)

@@ -178,6 +178,12 @@ class Sidebar(QFrame):
         controller.source_changed.connect(self._show_setup)
         self._show_setup()
 
+    def focus_knobs(self) -> None:
+        """The Tab key would pass through the other panes on its way here, and select them."""
+        if controls := [*self.knobs.controls.values(), *self.parameters.controls.values()]:
+            first = controls[0].slider if isinstance(controls[0], SettingControl) else controls[0]
+            first.setFocus(Qt.FocusReason.TabFocusReason)
+
     def _show_setup(self) -> None:
         controller = self._controller
         definition, chosen = controller.workspace.filter, controller.setup.parameters

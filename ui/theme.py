@@ -54,7 +54,7 @@ QTabBar::tab {{
 QTabBar::tab:hover {{ color: {text}; }}
 QTabBar::tab:selected {{ color: {accent}; border-bottom-color: {accent}; }}
 QTabBar::tab:selected:focus {{ background: {window}; }}
-QTreeView::item {{ padding: 1px 6px; }}
+QTreeWidget::item {{ padding: 1px 6px; }}
 QHeaderView::section {{
     background: {card}; color: {muted};
     border: none; border-bottom: 1px solid {border}; padding: 3px 8px;

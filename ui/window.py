@@ -35,18 +35,16 @@ from kernelscope.ui.tabs.why import WhyTab
 from kernelscope.ui.widgets import Banner, label
 from kernelscope.ui.worst_pixel import WorstPixel
 from kernelscope.view.examples import Example
+from kernelscope.view.source import Source
 from kernelscope.view.workspace import load_workspace, save_workspace
 
 FIRST_SIZE, FRAME_SIZE = QSize(1440, 720), QSize(10, 40)
+TAB_STOPS = Qt.FocusPolicy.TabFocus, Qt.FocusPolicy.StrongFocus, Qt.FocusPolicy.WheelFocus
 ALL_THE_REST = 10_000
 TABS = OccupancyTab, MemoryTab, RooflineTab, CodeTab, WhyTab
 HINT = (
     "Scroll to zoom, drag to pan, double-click to fit. Click a pane to set its knobs. F1 for help."
 )
-
-
-def _takes_tab(widget: QWidget, window: QWidget) -> bool:
-    return widget.window() is window and bool(widget.focusPolicy() & Qt.FocusPolicy.TabFocus)
 
 
 class MainWindow(QMainWindow):
@@ -86,7 +84,7 @@ class MainWindow(QMainWindow):
         self.sidebar.sweep_asked.connect(self.sweep_tab.sweep)
         self.sweeps.begun.connect(self._show_sweep)
         self.examples.shown.connect(self._show_example)
-        controller.source_changed.connect(self._show_source)
+        controller.opener.opened.connect(self._show_source)
         controller.setup_changed.connect(self._show_setup)
         self.worst_pixel.found.connect(self.position.setText)
         self.worst_pixel.found.connect(self.banner.hide)
@@ -146,10 +144,11 @@ class MainWindow(QMainWindow):
         self.sweep_tab.show_metric(example.metric)
         self.banner.tell(example.text)
 
-    def _show_source(self) -> None:
+    def _show_source(self, earlier: Source | None) -> None:
         if source := self.controller.source:
             self.setWindowTitle(f"{source.image.name} – Kernelscope")
-            if not source.is_sample:
+            is_same = earlier and earlier.opened is source.opened  # As for another filter.
+            if not (source.is_sample or is_same):
                 self.banner.hide()
         self._order_focus()
 
@@ -165,7 +164,9 @@ class MainWindow(QMainWindow):
         """Qt would put each new slider or pane last, after the tabs."""
         panels = self.sidebar, self.banner, self.board
         parts = (each for panel in panels for each in panel.findChildren(QWidget))
-        stops = [each for each in parts if _takes_tab(each, self)]
+        stops = [
+            each for each in parts if each.focusPolicy() in TAB_STOPS and each.window() is self
+        ]
         for first, second in pairwise([self.commands.against_box, *stops]):
             self.setTabOrder(first, second)
 

@@ -31,6 +31,8 @@ def test_the_edit_loop(app, tmp_path, monkeypatch, own_catalogue):
     app.until(lambda: app.controller.setup.selected.variant == "my_grey")
     app.until(lambda: app.reports[-1] and app.reports[-1].is_right and app.reports[-1].timing)
     card, text = app.cards[-1], template("cpu.py")
+    assert app.window.banner.isVisible()
+    assert "Each time you save it" in app.window.banner.message.text()
 
     save_by_renaming(path, text.replace("0.59", "0.5"))
     app.until(lambda: card.verdict.text() == "✗ Wrong" and card.detail.text().startswith("Was "))

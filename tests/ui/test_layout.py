@@ -104,6 +104,12 @@ def test_the_tab_key_goes_through_the_sliders_then_the_panes_then_the_tabs(app):
     assert names[: names.index("QTabBar")].count("Variant") == 4
 
 
+def test_the_keys_reach_the_knobs_of_a_middle_pane(app):
+    app.do("Go to its knobs")
+    assert app.window.focusWidget() is app.window.sidebar.knobs.controls["threads"].slider
+    assert app.controller.setup.selected is app.cards[1].pane
+
+
 def test_an_idle_window_follows_the_system_into_the_dark(app, qapp):
     app.choose_filter("label")
     app.window.commands["Cancel"].trigger()

@@ -234,6 +234,17 @@ def test_an_outdated_picture_fades_and_has_no_read_out(app, qtbot):
     assert (view.is_stale, app.reports[1].case.values["sigma"]) == (False, 0.05)
 
 
+def test_another_filter_takes_the_cards_over_with_nothing_of_the_last(app):
+    cards, idea = app.cards, app.cards[1].variant.toolTip()
+    app.controller.set_filter("grey")
+    assert app.cards == cards
+    assert [card.view.scene.picture for card in cards] == [None] * 3
+    assert cards[1].variant.toolTip() != idea
+    app.choose(cards[0].engine, 1)
+    assert app.controller.setup.panes[0].engine == "multicore"
+    assert app.controller.workspace.setups["nlm"].panes[0].engine == "serial"
+
+
 def test_a_volume_has_one_slice_slider_for_all_panes(open_window):
     app = open_window(DATA / "awkward/stack.tif")
     app.choose_filter("smooth")

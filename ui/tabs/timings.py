@@ -110,12 +110,9 @@ class TimingTable(QTableWidget):
         self.horizontalHeader().setSectionsClickable(False)
         self.horizontalHeader().setSectionResizeMode(BAR, QHeaderView.ResizeMode.Stretch)
         self.cellClicked.connect(self._pick)
-        controller.reports_changed.connect(self.refresh)
-        controller.setup_changed.connect(self.refresh)
-        self.refresh()
 
     def height_for_rows(self) -> int:
-        rows = self.rowCount() * self.verticalHeader().defaultSectionSize()
+        rows = len(self._controller.setup.panes) * self.verticalHeader().defaultSectionSize()
         return self.horizontalHeader().sizeHint().height() + rows
 
     @staticmethod
@@ -199,8 +196,13 @@ class TimingsTab(Tab):
         has_cuda = self.controller.setup.cuda_pane is not None
         return self.table.height_for_rows() + 4 + has_cuda * self.footnote.sizeHint().height()
 
+    def update_tab(self) -> None:
+        if self.isVisible():
+            self.table.refresh()
+        super().update_tab()
+
     def state(self) -> Hashable:
-        return self._footnote(), self.wanted_height
+        return self._footnote(), self.controller.setup.cuda_pane
 
     def _footnote(self) -> str:
         """On the CUDA pane's transfers, which are not in its time."""
@@ -215,6 +217,5 @@ class TimingsTab(Tab):
         return floor_text(report, controller.gpus.first, {f"Pane {n}": r for n, r in reports if r})
 
     def refresh(self) -> None:
-        self.table.refresh()
         self.footnote.show_text(self._footnote())
         self.footnote.setVisible(self.controller.setup.cuda_pane is not None)
