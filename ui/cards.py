@@ -64,7 +64,6 @@ class Card(QFrame):
         way = QBoxLayout.Direction
         for parts in self.header, self.headline:
             parts.setDirection(way.TopToBottom if is_narrow else way.LeftToRight)
-        self.header.setStretch(0, is_narrow)
         self._top.setFixedHeight(NARROW_HEADER_HEIGHT if is_narrow else HEADER_HEIGHT)
         self.headline.setSpacing(0 if is_narrow else 8)
         self.detail.set_lines(detail_lines)
@@ -91,6 +90,8 @@ class InputCard(Card):
 
     def set_shape(self, is_narrow: bool, detail_lines: int) -> None:
         super().set_shape(is_narrow, detail_lines)
+        self.header.setStretch(0, is_narrow)
+        self.name.setContentsMargins(0 if is_narrow else 4, 0, 0, 0)
         self.summary.set_lines(1 + is_narrow)
 
     def show_source(self, source: Source) -> None:

@@ -122,7 +122,7 @@ def _drawn(page: _Page, paint: Paint, viewing: Viewing) -> Scene:
     if viewing.mode == Mode.DIFFERENCE:
         return Scene(own, caption="Output only: the baseline ran on another part")
     shown = other.hide_unchecked(paint(other.array, other.crop), UNCHECKED_GREY)
-    return Scene(own, Picture.of(shown, other.array, other.crop), f"◂ output     {other.name} ▸")
+    return Scene(own, Picture.of(shown, other.array, other.crop), f"output | {other.name}")
 
 
 def _difference(output: Array, other: Counterpart) -> Scene:

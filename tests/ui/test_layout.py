@@ -51,6 +51,15 @@ def test_one_to_six_panes_keep_their_pictures_beside_a_message_and_a_tall_tab(ap
     assert app.window.findChild(QToolBar).widgetForAction(app.window.commands["Cancel"]).isVisible()
 
 
+def test_the_wipes_caption_takes_one_line_of_a_narrow_card(app):
+    for command in *["Add pane"] * 3, "Wipe":
+        app.do(command)
+    app.checked()
+    view = app.cards[0].view
+    assert view.scene.other
+    assert view.fontMetrics().horizontalAdvance(view.scene.caption) <= view.width() - 24
+
+
 def test_in_a_narrow_window_the_cards_take_two_rows_and_a_tab_does_not_overlap_itself(app):
     for _ in range(3):
         app.do("Add pane")
