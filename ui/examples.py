@@ -11,12 +11,16 @@ from kernelscope.view.examples import Example
 class Examples(QObject):
     shown = Signal(object)
     """The Example, once its sweep has begun."""
+    left = Signal(str)
+    """Its text, once the user has gone to another filter."""
 
     def __init__(self, controller: Controller, sweeps: Sweeps) -> None:
         super().__init__(controller)
         self._controller, self._sweeps = controller, sweeps
         self._example: Example | None = None
         """One that waits for the list of variants, or for its sample."""
+        self._shown: Example | None = None
+        controller.setup_changed.connect(self._notice_leaving)
         controller.requests.ready.connect(self._set_up)
         controller.source_changed.connect(self._sweep)
 
@@ -41,4 +45,10 @@ class Examples(QObject):
         pane = controller.setup.selected
         others = (controller.variants.find(f, pane.engine, pane.variant) for f in example.filters)
         self._sweeps.start(example.axes, [Curve(each, {}) for each in others if each])
+        self._shown = example
         self.shown.emit(example)
+
+    def _notice_leaving(self) -> None:
+        if (example := self._shown) and example.filter != self._controller.workspace.filter_name:
+            self._shown = None
+            self.left.emit(example.text)

@@ -134,6 +134,11 @@ class Banner(QFrame):
         self.show()
         self._claim_height()
 
+    def withdraw(self, text: str) -> None:
+        """Unless another message has taken its place."""
+        if self.message.text() == sentence(text):
+            self.hide()
+
     def resizeEvent(self, _event: QResizeEvent) -> None:
         self._claim_height()
 

@@ -84,6 +84,7 @@ class MainWindow(QMainWindow):
         self.sidebar.sweep_asked.connect(self.sweep_tab.sweep)
         self.sweeps.begun.connect(self._show_sweep)
         self.examples.shown.connect(self._show_example)
+        self.examples.left.connect(self.banner.withdraw)
         controller.opener.opened.connect(self._show_source)
         controller.setup_changed.connect(self._show_setup)
         self.worst_pixel.found.connect(self.position.setText)

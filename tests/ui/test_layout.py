@@ -37,15 +37,14 @@ def test_one_to_six_panes_keep_their_pictures_beside_a_message_and_a_tall_tab(ap
     banner = app.window.banner
     banner.tell(LONG_MESSAGE)
     app.tab("Occupancy")
-    while True:
+    for panes in range(6, 0, -1):
+        assert len(app.cards) == panes
         assert_cards_are_whole(app)
         assert app.window.size().toTuple() == (1280, 690)
         assert banner.message.height() >= banner.message.heightForWidth(banner.message.width())
         assert min(min(card.view.size().toTuple()) for card in app.cards) >= 110
         assert len({place(card.view).bottom() for card in (app.board.input, *app.cards)}) == 1
-        if len(app.cards) == 1:
-            break
-        app.do("Remove pane")
+        app.window.commands["Remove pane"].trigger()
     assert not app.window.commands["Remove pane"].isEnabled()
     assert app.controller.setup.baseline is app.cards[0].pane
     assert app.window.findChild(QToolBar).widgetForAction(app.window.commands["Cancel"]).isVisible()

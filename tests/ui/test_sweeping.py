@@ -159,3 +159,6 @@ def test_an_example_teaches_its_lesson(open_window, photo, name):
         app.controller.requests.set_sweep(None)  # Its lesson is in the panes.
     app.checked()
     assert LESSONS[name](app)
+    assert app.window.banner.isVisible()
+    app.controller.set_filter("copy")
+    assert not app.window.banner.isVisible()
