@@ -18,6 +18,8 @@ class CpuKernel(NamedTuple):
     """The widest registers that its loops compute in, or 0 where what runs is scalar."""
     operations_per_sample: float | None
     """As executed, for each sample of the input."""
+    part: str = ""
+    """The size of the input that they were counted on, unless that is all of it."""
 
 
 class Counts(NamedTuple):

@@ -72,7 +72,8 @@ def cpu_kernel_text(kernel: CpuKernel) -> str:
     if (executed := kernel.operations_per_sample) is None:
         return text
     decimals = 0 if executed >= 10 else 1
-    return f"{text} It executed {executed:,.{decimals}f} operations for each input sample."
+    counted_on = f"the middle {kernel.part}" if kernel.part else "the input"
+    return f"{text} It executed {executed:,.{decimals}f} operations a sample of {counted_on}."
 
 
 def cost_text(access: Access) -> str:

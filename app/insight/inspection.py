@@ -36,19 +36,24 @@ def _telling_part(case: Case) -> Region:
     return centred(case.spatial_shape, side)
 
 
+def _part_text(case: Case, part: Region) -> str:
+    return "" if extent(part) == case.spatial_shape else size_text(part)
+
+
 def _cpu_code(case: Case) -> Code:
     from kernelscope.engines.cpu.inspection import cpu_kernels
 
-    arrays = tasks.scratch_arrays(case, _telling_part(case))
+    arrays = tasks.scratch_arrays(case, part := _telling_part(case))
     implementation = implementation_for(case.variant, arrays[:-1])
-    kernels = cpu_kernels(implementation, arrays, case.values)
+    found = cpu_kernels(implementation, arrays, case.values)
+    kernels = tuple(each._replace(part=_part_text(case, part)) for each in found)
     return Code(own_source(implementation.function), cpu=kernels)
 
 
 def _of_part(case: Case, part: Region) -> dict[str, Any]:
     return {
         "least": tasks.least_work(case, part).operations if case.filter.built_in else None,
-        "part": "" if extent(part) == case.spatial_shape else size_text(part),
+        "part": _part_text(case, part),
     }
 
 

@@ -166,6 +166,14 @@ def _serial_shares(record: Record) -> Iterator[str]:
             yield f"{fit}."
 
 
+def _overtakings(record: Record) -> list[str]:
+    found = crossings(record)
+    if len(found) == 1:
+        return [found[0].text]
+    real = [each.text for each in found if each.pixels]
+    return real or ["No curve overtakes another at these sizes."] * bool(found)
+
+
 def conclusions(record: Record) -> list[str]:
     swept, said = swept_of(record), []
     if swept.conclusion:
@@ -178,7 +186,7 @@ def conclusions(record: Record) -> list[str]:
         ties = sum(not differ(timing, other) for other in others if other)
         close = f", and {ties} more cannot be told from it" * bool(ties)
         said.append(f"Fastest: {where}, at {duration_text(timing.median)}{close}.")
-    said += [*_serial_shares(record), *(each.text for each in crossings(record))]
+    said += [*_serial_shares(record), *_overtakings(record)]
     if wrong := sum(each.status == "wrong" for each in record.results):
         verb = "is" if wrong == 1 else "are"
         said.append(f"{wrong} of {len(record.results)} points {verb} wrong.")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kernelscope.charts.axes import Axis, plain_number
 from kernelscope.charts.occupancy import PERCENT
 from kernelscope.charts.plots import Cell, Mark, Plot, Point, Series
-from kernelscope.engines.knobs import THREADS
+from kernelscope.engines.knobs import BLOCK, CHUNK, GRID, MAX_REGISTERS, THREADS
 from kernelscope.measure.timing import duration_text
 from kernelscope.records import analysis
 from kernelscope.records.analysis import Placed, curves_of, swept_of, value_text
@@ -16,6 +16,12 @@ from kernelscope.results import Result, whole_timing
 
 Figure = tuple[float, tuple[float, float] | None]
 """A value, and its interval."""
+AXIS_TITLES = {
+    CHUNK.name: "chunk (rows)",
+    BLOCK.name: "block (threads)",
+    GRID.name: "grid (blocks)",
+    MAX_REGISTERS.name: "max-registers (for each thread)",
+}
 WIDE_RANGE = 12
 """Times that span more than this go on a logarithmic axis."""
 
@@ -114,14 +120,15 @@ def _x_axis(axis: SweptAxis) -> tuple[Axis, Callable[[Placed], float]]:
     """And where a point lies on it."""
     if axis.name == SIZE:
         return Axis("Pixels in the input", log=True), lambda each: analysis.pixels_of(each.result)
+    title = AXIS_TITLES.get(axis.name, axis.name)
     numbers = [each for each in axis.values if not isinstance(each, str | bool)]
     is_even = len(numbers) == len(axis.values) > 1 and max(numbers) <= 40 * min(numbers)
     if not is_even or min(numbers) == max(numbers):
         names = [value_text(each) for each in axis.values]
-        return Axis.of_names(axis.name, names), lambda each: each.at[0]
+        return Axis.of_names(title, names), lambda each: each.at[0]
     room = (max(numbers) - min(numbers)) / 25
     span = min(numbers) - room, max(numbers) + room
-    return Axis(axis.name, False, plain_number, sorted(numbers), span), lambda p: numbers[p.at[0]]
+    return Axis(title, False, plain_number, sorted(numbers), span), lambda p: numbers[p.at[0]]
 
 
 def _series(

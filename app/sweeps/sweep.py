@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from kernelscope.cases import Case, Inputs
+from kernelscope.compute.report import Report
 from kernelscope.compute.session import Session
 from kernelscope.engines import catalogue
 from kernelscope.engines.cuda.cards import Card
@@ -17,7 +18,7 @@ from kernelscope.engines.variant import Variant
 from kernelscope.files.reading import MAX_PIXELS, check_size
 from kernelscope.insight.evidence import evidence_on, questions_for
 from kernelscope.records.record import EVERYWHERE, SIZE, Record, Swept, SweptAxis
-from kernelscope.results import Result, explained, result_of, with_speedup
+from kernelscope.results import Result, explained, with_speedup
 from kernelscope.sweeps.ranges import INPUT_SIZE, MOST_POINTS, resized
 
 GROUP = "sweep"
@@ -170,19 +171,26 @@ class Sweep:
         own = {place: reports[case] for place, case in self._cases.items()}
         questions = [q for each in own.values() for q in questions_for(each, self.plan.card)]
         session.ask(questions, GROUP)
-        replies = session.replies()
-        if not any(each.activity for each in own.values()) and all(map(replies.get, questions)):
-            by_case = {each.case: each for each in own.values()}
-            for place, report in own.items():
-                evidence = evidence_on(report, self.plan.card, replies.get, by_case.get)
-                self.results[place] = replace(explained(evidence), output=None)
+        replies, card = session.replies(), self.plan.card
+        by_case = {each.case: each for each in own.values()}
+
+        def is_done(report: Report) -> bool:
+            return not report.activity and all(map(replies.get, questions_for(report, card)))
+
+        def result(report: Report) -> Result:
+            return replace(
+                explained(evidence_on(report, card, replies.get, by_case.get)), output=None
+            )
+
+        if all(map(is_done, own.values())):
+            self.results |= {place: result(report) for place, report in own.items()}
             self._begin(session)
             return True
-        checked = {at: each for at, each in own.items() if each.verdict and each.timing}
+        # A point need not wait for the rest of its batch, which then renews it.
         early = {
-            at: replace(result_of(r), output=None)
-            for at, r in checked.items()
-            if at not in self.results
+            place: result(report)
+            for place, report in own.items()
+            if place not in self.results and (is_done(report) or (report.verdict and report.timing))
         }
         self.results |= early
         return bool(early)

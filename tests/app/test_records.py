@@ -118,6 +118,9 @@ def test_where_one_engine_overtakes_another_or_that_it_never_does():
         "C never overtakes A at these sizes.",
         "C never overtakes B at these sizes.",
     ]
+    assert analysis.conclusions(record) == ["A overtakes B at about 1,000 pixels."]
+    apart = swept("size", sides, flat, flat, slow)
+    assert analysis.conclusions(apart) == ["No curve overtakes another at these sizes."]
     plot = plots_of(record, "Throughput")[0]
     assert (plot.x.log, plot.y.log, plot.series[0].points[2].y) == (True, True, pytest.approx(1000))
 

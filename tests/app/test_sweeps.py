@@ -5,9 +5,14 @@ import sys
 
 import pytest
 
-from kernelscope.records.record import read_record
+from kernelscope.compute.session import Session
+from kernelscope.engines import catalogue
+from kernelscope.engines.cuda.cards import find_card
+from kernelscope.engines.image import Image
+from kernelscope.records.record import SweptAxis, read_record
 from kernelscope.sweeps.ranges import INPUT_SIZE, listed_values
-from support import wait_for
+from kernelscope.sweeps.sweep import Curve, Plan, Sweep
+from support import picture, wait_for
 
 
 def test_a_sweep_checks_every_point_and_saves_what_it_prints(command, tmp_path):
@@ -89,3 +94,19 @@ def test_an_interrupted_sweep_keeps_its_points(tmp_path, name):
 )
 def test_a_range_with_dots_takes_a_step_and_otherwise_reaches_its_end(text, sides):
     assert listed_values(INPUT_SIZE, text) == sides
+
+
+def test_an_emulated_or_timed_point_shows_before_the_rest_of_its_batch():
+    curves = [
+        Curve(catalogue.find_variant("copy", "cuda", name), {}) for name in ("bytes", "tuned")
+    ]
+    images, axes = [Image.from_array(picture((64, 64)))], [SweptAxis("block", [32, 64])]
+    sweep, shown = Sweep(Plan(images, curves, axes, find_card("T4"))), set()
+    with Session() as session:
+        while not sweep.is_finished:
+            if session.is_busy:
+                session.advance()
+            sweep.advance(session)
+            shown.add(len(sweep.results))
+    assert max(shown) == 4
+    assert shown & {1, 2, 3}

@@ -229,7 +229,7 @@ def _fused(_typing: Any, operands: Any) -> Any:
 
 @step
 def _add_byte_gaps(one: int, other: int, total: int) -> np.int32:
-    gaps = 0
+    gaps = np.int64(0)
     for shift in range(0, 32, 8):
         gaps += abs((np.int64(one) >> shift & 255) - (np.int64(other) >> shift & 255))
     return np.int32(total + gaps)

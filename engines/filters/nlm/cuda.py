@@ -243,7 +243,7 @@ def _tuned_kernel(channels: int, staged: bool, known_patch: int) -> Kernel:
                 for k in range(STRIP):
                     y, x = uint32(margin + row + down + k), uint32(margin + col + across)
                     for j in range(GROUP):
-                        weight = math.exp(falloff * distances[k, j])
+                        weight = float32(math.exp(falloff * distances[k, j]))
                         weight = weight if across + j <= radius else float32(0)
                         weights[k] += weight
                         for channel in range(channels):
