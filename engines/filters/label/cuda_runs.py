@@ -114,33 +114,35 @@ def _join_above(parents: Array, index: int, own: int, pitch: int, up: int, corne
 
 @cuda.jit(device=True)
 def _mask_at(masks: Array, row: int, col: int) -> int32:
-    is_inside = row >= 0 and 0 <= col < masks.shape[1]
+    is_inside = 0 <= row < len(masks) and 0 <= col < masks.shape[1]
     return int32(masks[uint32(row), uint32(col)] if is_inside else 0)
 
 
 @cuda.jit(device=True)
 def _join(
-    masks: Array, parents: Array, index: int, pitch: int, corners: bool, within: bool
+    masks: Array, own: int, parents: Array, index: int, pitch: int, corners: bool, within: bool
 ) -> None:
     """Unite this thread's runs with earlier ones: those `within` its block, or else the others."""
     col, row = cuda.grid(2)
     has_left, has_up = cuda.threadIdx.x > 0, cuda.threadIdx.y > 0
     has_right = cuda.threadIdx.x + 1 < cuda.blockDim.x
-    own, up = _mask_at(masks, row, col), _mask_at(masks, row - 1, col)
-    left, up_left = _mask_at(masks, row, col - 1), _mask_at(masks, row - 1, col - 1)
-    up_right = _mask_at(masks, row - 1, col + 1)
+    up = _mask_at(masks, row - 1, col)
     if has_up == within:
         _join_above(parents, index, own, pitch, up, corners)
-    if own & 1:
+    joins_left, joins_corner = has_left == within, corners and (has_up and has_left) == within
+    if own & 1 and (joins_left or joins_corner):
         first = _node(index, own, 0)
+        left, up_left = _mask_at(masks, row, col - 1), _mask_at(masks, row - 1, col - 1)
         if left >> LAST_BIT:
             # Where the row above crosses the same border, it makes this link.
-            if has_left == within and not up & up_left >> LAST_BIT:
+            if joins_left and not up & up_left >> LAST_BIT:
                 _unite(parents, first, _node(index - 1, left, LAST_BIT))
-        elif corners and ~up & up_left >> LAST_BIT and (has_up and has_left) == within:
+        elif joins_corner and ~up & up_left >> LAST_BIT:
             _unite(parents, first, _node(index - pitch - 1, up_left, LAST_BIT))
-    if corners and (own & ~up) >> LAST_BIT & up_right and (has_up and has_right) == within:
-        _unite(parents, _node(index, own, LAST_BIT), _node(index - pitch + 1, up_right, 0))
+    if corners and (own & ~up) >> LAST_BIT and (has_up and has_right) == within:
+        up_right = _mask_at(masks, row - 1, col + 1)
+        if up_right & 1:
+            _unite(parents, _node(index, own, LAST_BIT), _node(index - pitch + 1, up_right, 0))
 
 
 @cuda.jit(max_registers=REGISTERS_FOR_ANY_BLOCK)
@@ -148,13 +150,13 @@ def _join_within_blocks(masks: Array, corners: bool, parents: Array) -> None:
     tile = cuda.shared.array(0, int32)
     col, row = cuda.grid(2)
     x, y, width, pitch = cuda.threadIdx.x, cuda.threadIdx.y, cuda.blockDim.x, masks.shape[1]
-    index = y * width + x
-    runs = _runs(_mask_at(masks, row, col)) if row < len(masks) else int32(0)
+    index, own = y * width + x, _mask_at(masks, row, col)
+    runs = _runs(own)
     for node in range(index * MOST_RUNS, index * MOST_RUNS + runs):
         tile[_place(tile, node)] = node
     cuda.syncthreads()
     if runs:
-        _join(masks, tile, index, width, corners, True)
+        _join(masks, own, tile, index, width, corners, True)
     cuda.syncthreads()
     for run in range(runs):
         root = uint32(_root(tile, index * MOST_RUNS + run))
@@ -169,8 +171,9 @@ def _join_within_blocks(masks: Array, corners: bool, parents: Array) -> None:
 def _join_across_blocks(masks: Array, corners: bool, parents: Array) -> None:
     col, row = cuda.grid(2)
     is_inner = cuda.threadIdx.y > 0 and 0 < cuda.threadIdx.x < cuda.blockDim.x - 1
-    if not is_inner and row < len(masks) and _mask_at(masks, row, col):
-        _join(masks, parents, row * masks.shape[1] + col, masks.shape[1], corners, False)
+    own = int32(0) if is_inner else _mask_at(masks, row, col)
+    if own:
+        _join(masks, own, parents, row * masks.shape[1] + col, masks.shape[1], corners, False)
 
 
 @cuda.jit(device=True)
@@ -196,14 +199,14 @@ def _rank_roots(masks: Array, parents: Array, ranks: Array, counts: Array) -> No
     """Each block numbers the roots of its masks from 1, and notes how many it has."""
     warp_sums, index = cuda.shared.array(COUNTING_WARPS, int32), cuda.grid(1)
     first, runs = index * MOST_RUNS, _runs(masks[index]) if index < len(masks) else int32(0)
-    roots = int32(0)
-    for node in range(first, first + runs):
-        roots = int32(roots + (parents[_place(parents, node)] == node))
-    rank, total = _sum_before(roots, warp_sums)
-    for node in range(first, first + runs if roots else first):
-        if parents[_place(parents, node)] == node:
+    roots = uint32(0)  # A bit for each run.
+    for run in range(runs):
+        roots = uint32(roots | (parents[_place(parents, first + run)] == first + run) << run)
+    rank, total = _sum_before(int32(cuda.popc(roots)), warp_sums)
+    for run in range(runs):
+        if roots >> run & 1:
             rank = int32(rank + 1)
-            ranks[_place(ranks, node)] = rank
+            ranks[_place(ranks, first + run)] = rank
     if cuda.threadIdx.x == 0:
         counts[cuda.blockIdx.x] = total
 
