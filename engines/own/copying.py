@@ -31,6 +31,15 @@ def _text(statement: ast.stmt, lines: list[str]) -> str:
     return "\n".join(lines[first - 1 : statement.end_lineno])
 
 
+def _module_source(name: str) -> str:
+    """With any module that continues it, as `cuda_runs` does `cuda`, in place of its import."""
+    return re.sub(
+        rf"(?m)^from ({re.escape(name)}_\w+) import .*$",
+        lambda found: _module_source(found[1]),
+        inspect.getsource(sys.modules[name]),
+    )
+
+
 def copy_of(variant: Variant, name: str) -> str:
     """The text of a file that adds the same variant under this name."""
     if variant.origin:
@@ -38,7 +47,7 @@ def copy_of(variant: Variant, name: str) -> str:
             f"{variant.name} is already in a file of your own: {variant.origin[-1].path}"
         )
     function = python_function(catalogue.implementation(variant).function)
-    source = inspect.getsource(sys.modules[function.__module__])
+    source = _module_source(function.__module__)
     body, lines = ast.parse(source).body, source.splitlines()
     (own,) = (each for each in body if function.__name__ in _defined(each))
     assert isinstance(own, ast.FunctionDef)
@@ -63,4 +72,4 @@ def copy_of(variant: Variant, name: str) -> str:
     parts = [_HEADER.format(filter=variant.filter, engine=variant.engine, name=variant.name)]
     for each in filter(texts.__contains__, body):
         parts.append("\n\n" * isinstance(each, ast.FunctionDef | ast.ClassDef) + texts[each])
-    return "\n".join(parts) + "\n"
+    return "\n".join(dict.fromkeys(parts)) + "\n"

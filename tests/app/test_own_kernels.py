@@ -317,6 +317,7 @@ def test_every_variant_can_be_copied_to_a_file_that_loads(tmp_path):
         (copy,) = loading.activate((KernelFile(str(path), text),)).variants
         assert (copy.name, copy.engine) == ("mine", variant.engine)
         assert (copy.knobs, copy.idea) == (variant.knobs, variant.idea)
+        assert variant.engine != "cuda" or "@cuda.jit" in text
         if variant.filter == "grey" and variant.engine != "serial":
             image = picture((9, 40, 3))
             out = ks.apply("grey", image, engine=copy.engine, variant="mine")
