@@ -5,6 +5,7 @@ import numpy as np
 from kernelscope.engines.filter import Verdict
 from kernelscope.engines.image import Array
 
+EXACT = Verdict(True, "exact")
 OVERFLOW = Verdict(False, "the right answer overflows float32: scale the input down")
 
 
@@ -37,7 +38,7 @@ def amount_text(amount: float, output: Array) -> str:
     """A difference in the output's units."""
     if output.dtype.kind in "ui":
         return f"{amount:,.0f} level{'s' * (round(amount) != 1)}"
-    return f"{amount:.2g}"
+    return f"{amount:,.0f}" if 10 <= amount < 1e6 else f"{amount:.2g}"
 
 
 def compare_pictures(
@@ -47,7 +48,7 @@ def compare_pictures(
     errors = pixel_errors(output, expected, axes)
     worst = float(errors.max())
     if worst == 0:
-        return Verdict(True, "exact")
+        return EXACT
     if worst <= tolerance:
         differing = np.count_nonzero(errors)
         return Verdict(
@@ -72,4 +73,8 @@ def compare_to_largest(
         largest = float(np.abs(expected).max())
     if not np.isfinite(largest):
         return OVERFLOW
-    return compare_pictures(output, expected, 1e-4 * largest, output.ndim, unit)
+    tolerance = 1e-4 * largest
+    verdict = compare_pictures(output, expected, tolerance, output.ndim, unit)
+    if verdict.right and verdict != EXACT:  # Among values in the millions, 68 is close.
+        return Verdict(True, f"{verdict.message} ({amount_text(tolerance, output)} allowed)")
+    return verdict

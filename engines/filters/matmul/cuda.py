@@ -6,7 +6,7 @@ from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cuda.adapter import cuda
 from kernelscope.engines.cuda.launch import covering
 from kernelscope.engines.cuda.limits import REGISTERS_FOR_ANY_BLOCK
-from kernelscope.engines.cuda.wide import QUAD_BYTES, load_quad
+from kernelscope.engines.cuda.wide import QUAD_BYTES, load_quad, store_quad
 from kernelscope.engines.image import Array
 
 SHARED_FLOATS = 8192
@@ -123,6 +123,18 @@ def _add_four(lefts: Array, rights: Array, k: int, sums: Array) -> None:
     _add_products(lefts, rights, k + 3, sums)
 
 
+@cuda.jit(device=True)
+def _store_four(out: Array, row: int, col: int, four: tuple[float32, ...]) -> None:
+    rows, cols = out.shape
+    if row < rows and col < cols:
+        if cols % 4 == 0:  # Every row starts on 16 bytes.
+            store_quad(out, (row * cols + col) // 4, four)
+        else:
+            for j in range(4):
+                if col + j < cols:
+                    out[uint32(row), uint32(col + j)] = four[j]
+
+
 @cuda.jit
 def _in_registers(left: Array, right: Array, out: Array) -> None:
     lefts = cuda.shared.array(LEFT_SIZE, float32, alignment=QUAD_BYTES)
@@ -148,13 +160,11 @@ def _in_registers(left: Array, right: Array, out: Array) -> None:
             _add_four(lefts, rights, k, sums)
             _add_four(lefts, rights, k + 4, sums)
         cuda.syncthreads()
-    y, x = cuda.threadIdx.x // SIDE, cuda.threadIdx.x % SIDE
+    top = cuda.blockIdx.y * ROWS + 4 * (cuda.threadIdx.x // SIDE)
+    col = cuda.blockIdx.x * BAND + 4 * (cuda.threadIdx.x % SIDE)
     for i in range(OWN_ROWS):
-        row = cuda.blockIdx.y * ROWS + i // 4 * BAND + 4 * y + i % 4
-        for j in range(4):
-            col = cuda.blockIdx.x * BAND + 4 * x + j
-            if row < out.shape[0] and col < out.shape[1]:
-                out[uint32(row), uint32(col)] = sums[i, j]
+        four = sums[i, 0], sums[i, 1], sums[i, 2], sums[i, 3]
+        _store_four(out, top + i // 4 * BAND + i % 4, col, four)
 
 
 @variant("matmul", engine="cuda")

@@ -7,7 +7,9 @@ from kernelscope.engines.knobs import ENGINES
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize(("rows", "depth", "cols"), [(1, 1, 1), (7, 300, 33), (200, 5, 65)])
+@pytest.mark.parametrize(
+    ("rows", "depth", "cols"), [(1, 1, 1), (7, 300, 33), (200, 5, 65), (130, 17, 68)]
+)
 def test_every_variant_multiplies_two_matrices(engine, rows, depth, cols):
     generator = np.random.default_rng(0)
     left, right = generator.integers(0, 9, (rows, depth)), generator.integers(0, 9, (depth, cols))
@@ -28,3 +30,9 @@ def test_one_input_is_multiplied_by_its_transpose():
 def test_sizes_that_do_not_fit_are_refused():
     with pytest.raises(ks.InputError, match="has 5 columns, but input 2 has 2 rows"):
         ks.apply("matmul", np.ones((2, 5)), np.ones((2, 5)))
+
+
+def test_a_small_error_in_large_sums_comes_with_its_tolerance():
+    right = np.float32([[6e6, 0]])
+    verdict = catalogue.find_filter("matmul").compare(right + np.float32([68, 0]), right, [])
+    assert verdict.message == "within 68 on 1 of 2 pixels (600 allowed)"
