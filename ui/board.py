@@ -186,7 +186,14 @@ class Board(QWidget):
             ladder = controller.variants.ladder(controller.workspace.filter_name, pane.engine)
             card.show_setup(number, ladder, pane is controller.setup.selected)
         self._arrange()
+        self._bring_focus(self.cards[controller.setup.selected])
         self._show_reports()
+
+    def _bring_focus(self, selected: PaneCard) -> None:
+        """Focus that stayed in another pane would select that again, on its return from a menu."""
+        focus = self.window().focusWidget()
+        if any(card is not selected and card.isAncestorOf(focus) for card in self.cards.values()):
+            selected.view.setFocus()
 
     def _show_reports(self) -> None:
         controller, source = self._controller, self._controller.source

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from PySide6.QtCore import QElapsedTimer, Qt, QTimer, Signal
-from PySide6.QtGui import QContextMenuEvent, QMouseEvent
+from PySide6.QtGui import QContextMenuEvent, QMouseEvent, QResizeEvent
 from PySide6.QtWidgets import QComboBox, QMenu, QSizePolicy, QToolButton, QVBoxLayout
 
 from kernelscope import wording
@@ -29,6 +29,8 @@ from kernelscope.view.scenes import Scene
 from kernelscope.view.workspace import Pane
 
 TIME_HELP = tip("The median wall-clock time, without compiling. ≈ marks an estimate from a crop.")
+MENU_BUTTON_WIDTH = 165
+"""Of the narrowest card that has one."""
 FADE_MS = 250
 """An outdated picture fades after this long. A quick kernel has replaced it by then."""
 
@@ -91,9 +93,10 @@ class PaneCard(Card):
         self._pick()
         self._more.menu().popup(event.globalPos())
 
-    def set_shape(self, is_narrow: bool, detail_lines: int) -> None:
-        super().set_shape(is_narrow, detail_lines)
-        self._more.setHidden(is_narrow)  # The name needs the room. A right click still opens it.
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        # The name needs the room. A right click still opens the menu.
+        self._more.setHidden(self.width() < MENU_BUTTON_WIDTH)
 
     def _pick(self) -> None:
         self.picked.emit(self.pane)

@@ -51,6 +51,7 @@ def test_the_edit_loop(app, tmp_path, monkeypatch, own_catalogue):
 
     save_by_renaming(path, text)
     app.until(lambda: card.verdict.text() == "✓ Right" and not card.view.is_stale)
+    app.checked()  # The other panes may still be compiling.
     assert all(report.is_right for report in app.reports)
 
 

@@ -44,3 +44,16 @@ def test_code_side_by_side_and_a_warps_addresses(app):
     app.until(lambda: "no bank conflict" in memory.summary.text())
     app.controller.remove_pane(app.controller.setup.panes[2])
     app.until(lambda: "No pane is on the CUDA engine" in memory.warp.notice)
+
+
+def test_the_code_tab_shows_the_selected_pane(app):
+    tab = app.tab("Code")
+
+    def shown():
+        return [each.pane.currentIndex() for each in tab.listings]
+
+    app.controller.select(app.controller.setup.panes[2])
+    app.until(lambda: shown() == [0, 2])
+    app.choose(tab.listings[0].pane, 2)
+    app.choose_filter("copy")
+    app.until(lambda: shown() == [0, 1])

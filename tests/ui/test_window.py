@@ -299,3 +299,14 @@ def test_a_video_has_a_frame_slider(open_window, tmp_path):
     app.window.sidebar.video.controls["frame"].slider.setValue(3)
     app.checked()
     assert app.reports[1].values["dc"] == 255 * 512
+
+
+def test_focus_that_returns_from_a_menu_keeps_the_selection(app):
+    app.window.activateWindow()
+    app.cards[0].view.setFocus()
+    app.until(lambda: app.controller.setup.selected is app.cards[0].pane)
+    app.do("Add pane")
+    before = app.window.focusWidget()
+    app.window.menuBar().setFocus()
+    before.setFocus()
+    assert app.controller.setup.selected is app.cards[3].pane

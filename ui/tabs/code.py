@@ -17,6 +17,7 @@ from kernelscope.ui.help import explained
 from kernelscope.ui.tabs.base import NOTHING_RAN, Tab
 from kernelscope.ui.theme import colours
 from kernelscope.ui.widgets import Choices, ClippedLabel, row_of
+from kernelscope.view.workspace import Pane, Setup
 
 SOURCE = "Source"
 LISTING_GAP = 24
@@ -107,6 +108,8 @@ class CodeTab(Tab):
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         self.listings = [Listing(), Listing()]
+        self._setup: Setup | None = None
+        self._selected: Pane | None = None
         row = QHBoxLayout()
         row.setSpacing(LISTING_GAP)
         for listing in self.listings:
@@ -119,12 +122,21 @@ class CodeTab(Tab):
         case = controller.case(controller.setup.panes[listing.pane.currentIndex()])
         return code_question(case, controller.gpus.first) if case else None
 
+    def _follow_selection(self) -> None:
+        """A newly selected pane comes into sight, and another filter starts from the first two."""
+        setup = self.controller.setup
+        is_same_setup = self._setup is setup
+        shown = [each.pane.currentIndex() for each in self.listings] if is_same_setup else [0, 1]
+        selected = setup.panes.index(setup.selected)
+        if setup.selected is not self._selected and selected not in shown:
+            shown[1] = selected
+        self._setup, self._selected = setup, setup.selected
+        for listing, index in zip(self.listings, shown, strict=True):
+            listing.pane.offer([setup.title(pane) for pane in setup.panes])
+            listing.pane.setCurrentIndex(min(index, len(setup.panes) - 1))
+
     def questions(self) -> list[Question]:
-        titles = [self.controller.setup.title(pane) for pane in self.controller.setup.panes]
-        for number, listing in enumerate(self.listings):
-            kept = max(listing.pane.currentIndex(), 0) if listing.pane.count() else number
-            listing.pane.offer(titles)
-            listing.pane.setCurrentIndex(min(kept, len(titles) - 1))
+        self._follow_selection()
         return [each for each in map(self._question, self.listings) if each]
 
     def state(self) -> Hashable:

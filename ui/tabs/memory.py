@@ -30,7 +30,7 @@ class MemoryTab(Tab):
         self.problems, self.note = ClippedLabel("problem", lines=2), ClippedLabel("muted")
         self.accesses, self.warp = QTreeWidget(), ChartView("One warp's addresses")
         self.accesses.setAccessibleName("Accesses")
-        self.accesses.setHeaderLabels(["Line", "Access", "Kind", "For a warp"])
+        self.accesses.setHeaderLabels(["Line", "Access", "Kind", "For a warp", "Kernel"])
         headings = self.accesses.headerItem()
         headings.setToolTip(1, tip("Each indexing in the source, the costliest first."))
         headings.setToolTip(3, explained("Warp", "Sector", "Bank conflict"))
@@ -69,6 +69,7 @@ class MemoryTab(Tab):
         # The same line stays chosen as the block changes, so that its picture can be followed.
         chosen, self._listed = self._chosen, trace.accesses if trace else ()
         self.accesses.setVisible(bool(self._listed))
+        self.accesses.setColumnHidden(4, len({each.kernel for each in self._listed}) < 2)
         self.accesses.clear()
         self.accesses.addTopLevelItems([_item(each) for each in self._listed])
         if self._listed:
@@ -87,12 +88,13 @@ class MemoryTab(Tab):
 
 
 def _identity(access: Access) -> tuple[object, ...]:
-    return access.file, access.line, access.text, access.space, access.kind
+    return access.kernel, access.file, access.line, access.text, access.space, access.kind
 
 
 def _item(access: Access) -> QTreeWidgetItem:
     cost = "⚠ " * words.is_wasteful(access) + words.cost_text(access)
-    item = QTreeWidgetItem([str(access.line), access.text, f"{access.space} {access.kind}", cost])
+    kind = f"{access.space} {access.kind}"
+    item = QTreeWidgetItem([str(access.line), access.text, kind, cost, access.kernel])
     for column in range(item.columnCount()):
         item.setToolTip(column, tip(f"{access.text}, in {access.kernel}: {access.place}"))
     if words.is_wasteful(access):
