@@ -182,9 +182,7 @@ class Sidebar(QFrame):
         """The Tab key would pass through the other panes on its way here, and select them."""
         if controls := [*self.knobs.controls.values(), *self.parameters.controls.values()]:
             first = controls[0].slider if isinstance(controls[0], SettingControl) else controls[0]
-            # Qt marks the focus only once it has seen the Tab key.
-            self.window().setAttribute(Qt.WidgetAttribute.WA_KeyboardFocusChange)
-            first.setFocus(Qt.FocusReason.TabFocusReason)
+            first.setFocus(Qt.FocusReason.ShortcutFocusReason)  # For this reason, Qt marks it.
 
     def _show_setup(self) -> None:
         controller = self._controller
