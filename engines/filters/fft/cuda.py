@@ -8,6 +8,7 @@ from numpy import complex64, float32, int32, uint32
 
 from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cuda.adapter import cuda
+from kernelscope.engines.cuda.indices import divide
 from kernelscope.engines.cuda.launch import blocks_for
 from kernelscope.engines.cuda.limits import REGISTERS_FOR_ANY_BLOCK
 from kernelscope.engines.errors import KernelError
@@ -21,14 +22,8 @@ SECTOR_LINES, MOST_LINES = 4, 16
 
 
 @cuda.jit(device=True)
-def _divide(whole: int, part: int) -> tuple[uint32, uint32]:
-    """In 32 bits. A 64-bit division is a call that costs more than a butterfly."""
-    return uint32(uint32(whole) // uint32(part)), uint32(uint32(whole) % uint32(part))
-
-
-@cuda.jit(device=True)
 def _next(at: uint32) -> uint32:
-    """This thread's next item. A `range` with the same step would start with such a division."""
+    """This thread's next item. A `range` with the same step would start by dividing in 64 bits."""
     return uint32(at + cuda.blockDim.x)
 
 
@@ -96,8 +91,8 @@ def _transform(source: Array, bits: int, line_bits: int, folded: int, target: Ar
     block. `folded` is 0, or the length of the second half of a folded transform still to come."""
     tile, lines = cuda.shared.array(0, complex64, alignment=8), 1 << line_bits
     width, count = uint32(source.shape[3]), uint32(lines << bits)
-    plane, group = _divide(cuda.blockIdx.x, (width + lines - 1) >> line_bits)
-    outer, middle = _divide(plane, source.shape[1])
+    plane, group = divide(cuda.blockIdx.x, (width + lines - 1) >> line_bits)
+    outer, middle = divide(plane, source.shape[1])
     at = uint32(cuda.threadIdx.x)
     while at < count:
         n, line = uint32(at >> line_bits), at & (lines - 1)
@@ -108,14 +103,14 @@ def _transform(source: Array, bits: int, line_bits: int, folded: int, target: Ar
         tile[_slot(place * lines + line)] = source[outer, middle, n, inner]
         at = _next(at)
     _all_stages(tile, bits, line_bits)
-    unfolded, _ = _divide(width, max(folded, 1))
+    unfolded, _ = divide(width, max(folded, 1))
     at = uint32(cuda.threadIdx.x)
     while at < count:
         k, inner = uint32(at >> line_bits), uint32(group * lines + (at & (lines - 1)))
         value = tile[_slot(at)]
         if inner < width:
             if folded:
-                value *= _turn(int32(k * _divide(inner, unfolded)[0]), int32(folded << bits))
+                value *= _turn(int32(k * divide(inner, unfolded)[0]), int32(folded << bits))
             # Swapping the two axes puts a folded transform's frequencies in order.
             target[outer, k, middle, inner] = value
         at = _next(at)
@@ -149,7 +144,7 @@ def _along(source: Array, target: Array, outer: int, size: int, inner: int, thre
 @cuda.jit(fastmath=True)
 def _untangle(pairs: Array, out: Array) -> None:
     """From the transform of a real row taken as complex pairs, to that of the row itself."""
-    (row, k), half = _divide(cuda.grid(1), out.shape[1]), pairs.shape[1]
+    (row, k), half = divide(cuda.grid(1), out.shape[1]), pairs.shape[1]
     if row < len(out):
         own, mirrored = pairs[row, k & (half - 1)], pairs[row, (half - k) & (half - 1)].conjugate()
         twice = own + mirrored - _times_i(_turn(k, int32(2 * half)) * (own - mirrored))

@@ -12,6 +12,7 @@ import numpy as np
 from numpy import int32, uint32
 
 from kernelscope.engines.cuda.adapter import cuda
+from kernelscope.engines.cuda.indices import divide
 from kernelscope.engines.cuda.launch import blocks_for, covering
 from kernelscope.engines.cuda.limits import ALL_LANES, REGISTERS_FOR_ANY_BLOCK, WARP_SIZE
 from kernelscope.engines.cuda.wide import load_fresh
@@ -33,8 +34,8 @@ MASK, ROW, COL, NOTE_WORDS = range(MOST_RUNS, MOST_RUNS + 4)
 def _pack(image: Array, low: Any, high: Any, mask_pairs: Array) -> None:
     """A warp votes on a span of one row."""
     (rows, cols), lane = image.shape, cuda.laneid
-    warp, spans = uint32(cuda.grid(1) // WARP_SIZE), uint32((cols + SPAN - 1) // SPAN)
-    row, first = uint32(warp // spans), uint32(uint32(warp % spans) * SPAN)
+    row, span = divide(cuda.grid(1) // WARP_SIZE, (cols + SPAN - 1) // SPAN)
+    first = uint32(span * SPAN)
     if row >= rows:
         return
     samples, own = cuda.local.array(TURNS, image.dtype), uint32(0)
@@ -160,8 +161,7 @@ def _join_within_blocks(masks: Array, corners: bool, parents: Array) -> None:
     cuda.syncthreads()
     for run in range(runs):
         root = uint32(_root(tile, index * MOST_RUNS + run))
-        holder = uint32(root // MOST_RUNS)
-        down, across = int32(holder // uint32(width)), int32(holder % uint32(width))
+        down, across = divide(root // MOST_RUNS, width)
         holder_in_image = (row - y + down) * pitch + col - x + across
         place = _place(parents, (row * pitch + col) * MOST_RUNS + run)
         parents[place] = holder_in_image * MOST_RUNS + root % MOST_RUNS
@@ -227,8 +227,8 @@ def _count_before(counts: Array) -> None:
 def _paint(masks: Array, parents: Array, ranks: Array, before: Array, out: Array) -> None:
     """Each thread looks up one mask's labels. Then the block writes the pixels side by side."""
     notes = cuda.shared.array((PIXEL_THREADS, NOTE_WORDS), int32)
-    thread, index, pitch = uint32(cuda.threadIdx.x), uint32(cuda.grid(1)), uint32(masks.shape[1])
-    row, across = uint32(index // pitch), uint32(index % pitch)
+    thread, index = uint32(cuda.threadIdx.x), uint32(cuda.grid(1))
+    row, across = divide(index, masks.shape[1])
     mask = int32(masks[row, across] if row < len(masks) else 0)
     notes[thread, MASK], notes[thread, ROW], notes[thread, COL] = mask, row, across * MASK_BITS
     for run in range(_runs(mask)):

@@ -4,6 +4,7 @@ from numpy import float32, uint32
 
 from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cuda.adapter import cuda
+from kernelscope.engines.cuda.indices import divide
 from kernelscope.engines.cuda.launch import covering
 from kernelscope.engines.cuda.limits import REGISTERS_FOR_ANY_BLOCK
 from kernelscope.engines.cuda.wide import QUAD_BYTES, load_quad, store_quad
@@ -50,8 +51,8 @@ def _element(matrix: Array, row: int, col: int) -> float32:
 def _stage(matrix: Array, top: int, left: int, rows: int, cols: int, tile: Array) -> None:
     thread = cuda.threadIdx.y * cuda.blockDim.x + cuda.threadIdx.x
     for at in range(thread, rows * cols, cuda.blockDim.x * cuda.blockDim.y):
-        y, x = uint32(at) // uint32(cols), uint32(at) % uint32(cols)
-        tile[at] = _element(matrix, top + uint32(y), left + uint32(x))
+        y, x = divide(at, cols)
+        tile[at] = _element(matrix, top + y, left + x)
 
 
 @cuda.jit(max_registers=REGISTERS_FOR_ANY_BLOCK)

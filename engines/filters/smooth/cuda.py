@@ -6,6 +6,7 @@ from numpy import float32, uint32
 
 from kernelscope.engines.catalogue import variant
 from kernelscope.engines.cuda.adapter import cuda
+from kernelscope.engines.cuda.indices import divide
 from kernelscope.engines.cuda.launch import blocks_for
 from kernelscope.engines.cuda.limits import ALL_LANES, REGISTERS_FOR_ANY_BLOCK, WARP_SIZE
 from kernelscope.engines.filters.smooth.definition import volume_shape
@@ -115,8 +116,7 @@ def _along_x(lines: Array, rate: float32, decay: float32, normalise: bool, out: 
 def _along_axis(out: Array, rate: float32, decay: float32, keep: float32, normalise: bool) -> None:
     """`out` is [before, the axis, after]. Neighbouring threads take neighbouring lines."""
     before, length, after = out.shape
-    thread, stride = uint32(cuda.grid(1)), uint32(after)
-    outer, inner = uint32(thread // stride), uint32(thread % stride)
+    outer, inner = divide(cuda.grid(1), after)
     if outer >= before:
         return
     held, running = cuda.local.array(BATCH, float32), float32(0)

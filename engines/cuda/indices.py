@@ -1,0 +1,11 @@
+"""Index arithmetic for kernels."""
+
+from numpy import uint32
+
+from kernelscope.engines.cuda.adapter import cuda
+
+
+@cuda.jit(device=True)
+def divide(whole: int, part: int) -> tuple[uint32, uint32]:
+    """`divmod` in 32 bits. In 64 it is a call, which costs more than most threads' work."""
+    return uint32(uint32(whole) // uint32(part)), uint32(uint32(whole) % uint32(part))
