@@ -1,7 +1,6 @@
 """The questions with which `doctor --gpu` proves the CUDA engine. Their tasks need a GPU."""
 
 import importlib.util
-import statistics
 from functools import partial
 from typing import NamedTuple
 
@@ -22,7 +21,7 @@ from kernelscope.files.samples import load_sample
 
 BLOCKS = (32, 33, 96, 224, 256, 640, 1024)
 DYNAMIC_BYTES = (0, 1000, 9000, 33000)
-PEER_LOOPS = 10
+PEER_LOOPS, PEER_ROUNDS = 10, 7
 
 
 class Agreement(NamedTuple):
@@ -84,7 +83,7 @@ def _peer_seconds(case: Case) -> float | None:
     if not (benchmark and benchmark.cupy_peer and importlib.util.find_spec("cupy")):
         return None
     from kernelscope.engines.compiling import flagged
-    from kernelscope.engines.cuda.gpu import device_seconds, new_sink
+    from kernelscope.engines.cuda.gpu import median_device_seconds
 
     with flagged():
         import cupy
@@ -93,7 +92,7 @@ def _peer_seconds(case: Case) -> float | None:
         out = cupy.empty(*case.filter.layout(*inputs))
         (peer := partial(benchmark.cupy_peer, cupy, *map(cupy.asarray, inputs), out))()
     # Both use the device's default stream, so it is timed just as our kernels are.
-    return statistics.median(device_seconds(peer, PEER_LOOPS, new_sink()) for _ in range(7))
+    return median_device_seconds(peer, PEER_LOOPS, PEER_ROUNDS)
 
 
 def peer_question(case: Case) -> Question:

@@ -12,7 +12,7 @@ from kernelscope.engines.ceilings import GpuCeilings
 from kernelscope.engines.cuda import adapter
 from kernelscope.engines.cuda.adapter import Kernel, cuda
 from kernelscope.engines.cuda.failures import explained
-from kernelscope.engines.cuda.gpu import device_seconds, events, new_sink
+from kernelscope.engines.cuda.gpu import events, median_device_seconds
 from kernelscope.engines.image import Array
 
 COPY_BYTES = 256 * 2**20
@@ -44,7 +44,7 @@ def arithmetic_kernel(real: type) -> Kernel:
 def _median_seconds(work: Callable[[], object]) -> float:
     """As kernels are timed. One launch between two events would count Python's delay as well."""
     work()
-    return statistics.median(device_seconds(work, LOOPS, new_sink()) for _ in range(ROUNDS))
+    return median_device_seconds(work, LOOPS, ROUNDS)
 
 
 def _transfer_seconds(transfer: Callable[[], object]) -> float:

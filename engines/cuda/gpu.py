@@ -1,6 +1,7 @@
 """Runs and times a host function on a real GPU."""
 
 import re
+import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -131,6 +132,11 @@ def device_seconds(work: Callable[[], object], loops: int, sink: Any) -> float:
         for _ in range(loops):
             work()
     return seconds[0] / loops
+
+
+def median_device_seconds(work: Callable[[], object], loops: int, rounds: int) -> float:
+    """For work that has run once already."""
+    return statistics.median(device_seconds(work, loops, new_sink()) for _ in range(rounds))
 
 
 class GpuBinding:
