@@ -169,20 +169,17 @@ class Sweep:
             return False
         reports = session.reports()
         own = {place: reports[case] for place, case in self._cases.items()}
-        questions = [q for each in own.values() for q in questions_for(each, self.plan.card)]
-        session.ask(questions, GROUP)
-        replies, card = session.replies(), self.plan.card
-        by_case = {each.case: each for each in own.values()}
-
-        def is_done(report: Report) -> bool:
-            return not report.activity and all(map(replies.get, questions_for(report, card)))
+        card, by_case = self.plan.card, {each.case: each for each in own.values()}
+        asked = {place: questions_for(report, card) for place, report in own.items()}
+        session.ask([question for each in asked.values() for question in each], GROUP)
+        replies = session.replies()
+        done = {at for at in own if not own[at].activity and all(map(replies.get, asked[at]))}
 
         def result(report: Report) -> Result:
-            return replace(
-                explained(evidence_on(report, card, replies.get, by_case.get)), output=None
-            )
+            evidence = evidence_on(report, card, replies.get, by_case.get)
+            return replace(explained(evidence), output=None)
 
-        if all(map(is_done, own.values())):
+        if len(done) == len(own):
             self.results |= {place: result(report) for place, report in own.items()}
             self._begin(session)
             return True
@@ -190,7 +187,7 @@ class Sweep:
         early = {
             place: result(report)
             for place, report in own.items()
-            if place not in self.results and (is_done(report) or (report.verdict and report.timing))
+            if place not in self.results and (place in done or (report.verdict and report.timing))
         }
         self.results |= early
         return bool(early)
