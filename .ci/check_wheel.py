@@ -40,12 +40,12 @@ def check_main_job():
 
     def watch(window):
         def look():
-            verdicts[:] = [card.verdict.text() for card in window.board.cards.values()]
+            verdicts[:] = [frame.verdict.text() for frame in window.board.frames.values()]
             if verdicts == ["✓ Right"] * 3 or "! Failed" in verdicts:
                 window.close()
 
         show(window)
-        window.controller.reports_changed.connect(look)
+        window.controller.states_changed.connect(look)
         QTimer.singleShot(LIMIT_MS, window.close)
 
     MainWindow.show = watch

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from kernelscope.api import apply, filter, load, occupancy, run, variant
     from kernelscope.engines.core.errors import InputError, KernelError
     from kernelscope.engines.cuda.occupancy import Occupancy
-    from kernelscope.results.result import Result
+    from kernelscope.result import Result
 else:
 
     def __getattr__(name: str) -> object:
@@ -22,7 +22,7 @@ else:
             "InputError": "engines.core.errors",
             "KernelError": "engines.core.errors",
             "Occupancy": "engines.cuda.occupancy",
-            "Result": "results.result",
+            "Result": "result",
         }
         value = getattr(import_module(f"{__name__}.{homes.get(name, 'api')}"), name)
         globals()[name] = value

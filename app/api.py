@@ -1,40 +1,39 @@
 """The functions that `import kernelscope` offers. They all work in the caller's process."""
 
+import functools
 import math
 import os
 import re
-import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kernelscope.analysis.diagnosis import Diagnosis
 from kernelscope.case import Case, Inputs, resolve_values
-from kernelscope.engines.core import registry
+from kernelscope.engines.core.backend import IS_STACK
 from kernelscope.engines.core.binding import bind
 from kernelscope.engines.core.errors import InputError
+from kernelscope.engines.core.filter import Filter
 from kernelscope.engines.core.image import Array, Image
-from kernelscope.engines.core.registry import Function
-from kernelscope.engines.core.settings import Integer
+from kernelscope.engines.core.registry import Function, registry
+from kernelscope.engines.core.registry import variant as registered_variant
+from kernelscope.engines.core.settings import Integer, Value
+from kernelscope.engines.core.variant import Variant
 from kernelscope.engines.cuda.device import current_gpu
-from kernelscope.engines.cuda.gpu_specs import USUAL_CARD, find_card, named_card
+from kernelscope.engines.cuda.gpu_specs import USUAL_CARD, Gpu, find_card, named_card
 from kernelscope.engines.cuda.occupancy import Occupancy, calculate
 from kernelscope.engines.user.filter import define_filter
 from kernelscope.engines.user.settings import settings_of
 from kernelscope.io.read import MAX_PIXELS, read_image
 from kernelscope.io.video import is_video
-from kernelscope.measure.memory import check_fits
-from kernelscope.results.result import Result, result_with_findings
-from kernelscope.scheduler.job import Job
-from kernelscope.scheduler.query import PendingQuery
-from kernelscope.scheduler.reference import References
-from kernelscope.worker import tasks
-from kernelscope.worker.main import Answer, Failure, attempt
+from kernelscope.machine import check_fits
+from kernelscope.result import Result
+from kernelscope.scheduler.workflow import run_in_process
 
 
 def load(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Array:
@@ -53,12 +52,23 @@ def load(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Array
     return image.pixels[..., np.newaxis] if ambiguous else image.pixels
 
 
-def _accepted(filter_name: str, arrays: Sequence[ArrayLike]) -> Sequence[Image]:
-    definition = registry.find_filter(filter_name)
-    names = [f"input {n + 1}" for n in range(len(arrays))] if len(arrays) > 1 else ["the array"]
-    return definition.accept(
-        [Image.from_array(array, name=name) for array, name in zip(arrays, names, strict=False)]
-    )
+def _accepted(definition: Filter, arrays: Sequence[ArrayLike]) -> Sequence[Image]:
+    if len(arrays) == 1:
+        return definition.accept([Image.from_array(arrays[0])])
+    numbered = enumerate(arrays, 1)
+    return definition.accept([Image.from_array(each, name=f"input {n}") for n, each in numbered])
+
+
+def _resolved(
+    filter_name: str, engine: str | None, name: str | None, _revision: object, /, **values: object
+) -> tuple[Variant, Filter, dict[str, Value], dict[str, Value]]:
+    """The variant, its filter, and their parameters and knobs."""
+    chosen = registry.find_variant(filter_name, engine, name)
+    return chosen, registry.find_filter(filter_name), *resolve_values(chosen, values)
+
+
+_remembered = functools.lru_cache(maxsize=64, typed=True)(_resolved)
+_PLAIN = frozenset({int, float, bool, str, type(None)})
 
 
 def apply(
@@ -77,10 +87,13 @@ def apply(
     It warns where converting an input to a sample type changes what a parameter means.
     Raises InputError for a bad name, value or array, and KernelError if the kernel cannot run.
     """
-    chosen = registry.find_variant(filter_name, engine, variant)
-    parameters, knobs = resolve_values(chosen, values)
-    images, definition = _accepted(filter_name, inputs), registry.find_filter(filter_name)
-    if note := definition.rescaling_note(images[0]):
+    # On a small image, resolving the names afresh would take as long as the filter.
+    resolve = _remembered if _PLAIN.issuperset(map(type, values.values())) else _resolved
+    chosen, definition, parameters, knobs = resolve(
+        filter_name, engine, variant, registry.revision, **values
+    )
+    images = _accepted(definition, inputs)
+    if images[0].converted_from and (note := definition.rescaling_note(images[0])):
         warnings.warn(note, stacklevel=2)
     arrays = [image.pixels for image in images]
     shape, dtype = definition.layout_for(arrays, parameters)
@@ -93,28 +106,15 @@ def apply(
         or not out.flags.writeable
     ):
         raise InputError(f"out must be a writable {dtype.name} array of shape {shape}")
-    usable = out.flags.c_contiguous and not any(np.may_share_memory(out, each) for each in arrays)
+    usable = out.flags.c_contiguous
+    for array in arrays:
+        usable = usable and not np.may_share_memory(out, array)
     target = np.asarray(out) if usable else np.empty(shape, dtype)
-    bind(chosen, arrays, target, definition.settled(arrays, parameters) | knobs).run()
+    given = {**definition.settled(arrays, parameters), **knobs, IS_STACK: images[0].is_stack}
+    bind(chosen, arrays, target, given).run()
     if not usable:
         out[...] = target
     return out
-
-
-Work = TypeVar("Work", Job, PendingQuery)
-_running = threading.RLock()
-"""One case runs at a time, since two would disturb each other's timings."""
-
-
-def _finished(works: list[Work]) -> list[Work]:
-    for work in works:
-        while step := work.next_step():
-            reply = attempt(step.task)
-            if isinstance(reply, Answer):
-                step.receive(reply.value, True)
-            elif isinstance(reply, Failure):
-                work.fail(reply)
-    return works
 
 
 def run(
@@ -135,20 +135,10 @@ def run(
     """
     chosen = registry.find_variant(filter_name, engine, variant)
     definition = registry.find_filter(filter_name)
-    case = Case.of(chosen, Inputs.of(definition, _accepted(filter_name, inputs)), values, full)
-    references, gpu = References(), current_gpu() if chosen.uses_gpu else ""
-    card = find_card(USUAL_CARD) if isinstance(gpu, str) else gpu.card
-    with _running:
-        try:
-            (report,) = (job.report for job in _finished([Job(case, references)]))
-            diagnosis = Diagnosis(report, card)
-            others = _finished([Job(each, references) for each in diagnosis.cases])
-            pending = _finished([PendingQuery(each) for each in diagnosis.queries])
-        finally:
-            tasks.forget()
-    replies = {each.query: each.reply for each in pending}
-    reports = {job.case: job.report for job in others}
-    result = result_with_findings(diagnosis.evidence(replies.get, reports.get))
+    case = Case.of(chosen, Inputs.of(definition, _accepted(definition, inputs)), values, full)
+    gpu = current_gpu() if chosen.uses_gpu else None
+    card = gpu.card if isinstance(gpu, Gpu) else find_card(USUAL_CARD)
+    (result,) = run_in_process(Diagnosis([case], card))
     # A copy, so that a list of results does not hold a file descriptor each.
     return result if result.output is None else replace(result, output=result.output.copy())
 
@@ -198,7 +188,7 @@ def variant(
 
     def register(function: Function) -> Function:
         own = settings_of(function, knobs or {})
-        return registry.variant(filter_name, engine=engine, knobs=own)(function)
+        return registered_variant(filter_name, engine=engine, knobs=own)(function)
 
     return register
 

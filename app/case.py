@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from kernelscope.engines.core import registry
+from kernelscope.engines.core.backend import IS_STACK
 from kernelscope.engines.core.errors import unknown_name
 from kernelscope.engines.core.filter import Filter
 from kernelscope.engines.core.image import Array, Image
 from kernelscope.engines.core.knobs import ALL_KNOBS
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.settings import Setting, Value
 from kernelscope.engines.core.variant import Variant
-from kernelscope.measure.memory import check_fits
+from kernelscope.machine import check_fits
 from kernelscope.shared_array import SharedArray
 
 Values = tuple[tuple[str, Value], ...]
@@ -43,6 +44,8 @@ class Inputs:
     """The axes that a crop may cut: rows and columns, after the pages of a stack."""
     automatic: Values = field(compare=False)
     """What the filter chooses for these images, where a parameter is left at "auto"."""
+    clean: SharedArray | None = field(default=None, compare=False)
+    """The first image without its noise, where that is known."""
     token: str = field(default_factory=secrets.token_hex)
 
     @classmethod
@@ -60,6 +63,7 @@ class Inputs:
             tuple(notes),
             accepted[0].spatial_shape,
             tuple(automatic.items()),
+            SharedArray.copy_of(clean.pixels) if (clean := accepted[0].clean) else None,
         )
 
     @property
@@ -111,6 +115,10 @@ class Case:
     @property
     def values(self) -> dict[str, Value]:
         return dict(self.parameters + self.knobs)
+
+    @property
+    def backend_values(self) -> dict[str, Value]:
+        return self.values | {IS_STACK: self.inputs.is_stack}
 
     @property
     def spatial_shape(self) -> tuple[int, ...]:

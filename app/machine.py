@@ -1,14 +1,18 @@
-"""What this machine has."""
+"""What this machine has, and whether work fits in its memory."""
 
 import importlib.metadata
 import platform
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from kernelscope.engines.core.errors import InputError
+from kernelscope.engines.core.host import CGROUP
 from kernelscope.engines.core.knobs import CORES
 from kernelscope.engines.cuda.device import current_gpu
+from kernelscope.engines.cuda.gpu_specs import NoGpu
 
 _PACKAGES = (
     "kernelscope",
@@ -19,6 +23,7 @@ _PACKAGES = (
     "PySide6-Essentials",
 )
 _VECTOR_SETS = {"avx512f": "AVX-512", "avx2": "AVX2", "sse2": "SSE2", "neon": "NEON"}
+ALWAYS_FITS = 2**28
 
 
 def version_of(package: str) -> str | None:
@@ -37,7 +42,7 @@ def _processor_name() -> str:
 
 
 def _describe_gpu() -> dict[str, Any] | None:
-    if isinstance(gpu := current_gpu(), str):
+    if isinstance(gpu := current_gpu(), NoGpu):
         return None
     return {
         "name": gpu.card.name,
@@ -62,3 +67,21 @@ def describe_machine() -> dict[str, Any]:
         "python": platform.python_version(),
         "packages": {name: version_of(name) for name in _PACKAGES},
     }
+
+
+def available_bytes() -> int:
+    """The available memory, capped by the container's cgroup limit if there is one."""
+    free = int(psutil.virtual_memory().available)
+    with suppress(OSError, ValueError, KeyError):
+        used = dict(map(str.split, (CGROUP / "memory.stat").read_text().splitlines()))
+        limit = int((CGROUP / "memory.max").read_text())
+        return min(free, limit - int(used["anon"]) - int(used["shmem"]))
+    return free
+
+
+def check_fits(what: str, needed: float) -> None:
+    if needed > ALWAYS_FITS and needed > (free := available_bytes()):
+        raise InputError(
+            f"{what} needs about {needed / 2**30:,.1f} GB of memory, and {free / 2**30:.1f} GB is "
+            "free: use a smaller input"
+        )

@@ -18,9 +18,12 @@ MOVED: dict[str, tuple[str, dict[str, str]]] = {
     "image": ("core.image", {}),
     "knobs": ("core.knobs", {}),
     "cpu.jit": ("cpu.decorators", {"step": "inline"}),
+    "cpu.opencv": ("cpu.thread_limits", {}),
+    "cpu.streaming": ("cpu.simd", {}),
     "cpu.team": ("cpu.parallel_for", {"band_of": "rows_per_call"}),
     "cpu.vectors": ("cpu.simd", {"gap_sums": "sad"}),
     "cuda.adapter": ("cuda.numba_cuda_compat", {}),
+    "cuda.indices": ("cuda.intrinsics", {}),
     "cuda.wide": (
         "cuda.intrinsics",
         {
@@ -30,6 +33,8 @@ MOVED: dict[str, tuple[str, dict[str, str]]] = {
             "store_quad": "store128",
         },
     ),
+    "filters.dnlm.taps": ("filters.dnlm.definition", {}),
+    "filters.label.forest": ("filters.label.runs", {}),
 }
 """For each old module: where it is now, and the names in it that have changed."""
 

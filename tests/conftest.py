@@ -1,5 +1,7 @@
+import gc
 import importlib.util
 import os
+from collections import defaultdict
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -7,6 +9,9 @@ from hypothesis import HealthCheck, settings
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 # A GPU server may have no Qt, and everything else should run there.
 collect_ignore = [] if importlib.util.find_spec("PySide6") else ["ui"]
+
+# Compiling makes millions of objects, and frequent collections slow it down.
+gc.set_threshold(50_000)
 
 pytest_plugins = ["stand_in_driver"]
 
@@ -34,10 +39,11 @@ def own_settings(tmp_path, monkeypatch):
 @pytest.fixture
 def own_catalogue(monkeypatch):
     """Variants and filters that a test registers are forgotten after it."""
-    from kernelscope.engines.core import registry
+    from kernelscope.engines.core.registry import registry
 
     registry.all_variants()
     copied = {key: dict(ladder) for key, ladder in registry._ladders.items()}
-    monkeypatch.setattr(registry, "_ladders", copied)
-    filters = dict(registry.filters())
-    monkeypatch.setattr(registry, "filters", lambda: filters)
+    monkeypatch.setattr(registry, "_ladders", defaultdict(dict, copied))
+    monkeypatch.setattr(registry, "_displaced", {})
+    monkeypatch.setattr(registry, "revision", object())
+    monkeypatch.setattr(registry, "filters", dict(registry.filters))

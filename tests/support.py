@@ -4,16 +4,22 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import psutil
 
+import kernelscope as ks
 from kernelscope.analysis.queries import code_query, trace_query
 from kernelscope.case import Case, Inputs
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.image import Image, full_scale
+from kernelscope.engines.core.knobs import CORES
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.cuda.gpu_specs import card_of_capability
+from kernelscope.result import result_for, with_timing
+from kernelscope.scheduler.state import JobState
+from kernelscope.worker import tasks
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -44,6 +50,15 @@ def verdict_on(output, filter_name, *inputs, **parameters):
     definition = registry.find_filter(filter_name)
     accepted = definition.accept([Image.from_array(each) for each in inputs])
     return definition.compare(output, right, [each.pixels for each in accepted])
+
+
+def assert_right(filter_name, *inputs, **values):
+    """Apply a filter with these options, knobs and parameters, and compare with its reference."""
+    keywords = {each.keyword for each in registry.find_filter(filter_name).parameters}
+    parameters = {name: value for name, value in values.items() if name in keywords}
+    output = ks.apply(filter_name, *inputs, **values)
+    verdict = verdict_on(output, filter_name, *inputs, **parameters)
+    assert verdict.right, (values, verdict.message)
 
 
 def python(*arguments, cwd=None, **variables):
@@ -91,8 +106,31 @@ def case_of(filter_name, engine, variant, image=None, **values):
 
 
 def code_of(*case, cc="8.6", **values):
-    return code_query(case_of(*case, **values), card_of_capability(cc)).task()
+    return code_query(case_of(*case, **values), card_of_capability(cc)).step.task()
 
 
 def trace_of(*case, **values):
-    return trace_query(case_of(*case, **values)).task()
+    return trace_query(case_of(*case, **values)).step.task()
+
+
+def finished_state(case, timing=None, right=True):
+    """The state of a case that has run, with an invented verdict and time."""
+    work = tasks.least_work(case, None)
+    estimate = tasks.Estimate(0, None, 1, False, 0, None, work, work, CORES)
+    result = replace(result_for(case), status="ok" if right else "wrong")
+    result = with_timing(result, timing) if timing else result
+    return JobState(case, result, None, estimate=estimate)
+
+
+OWN_BLUR = """
+import kernelscope as ks
+
+@ks.filter("blur", parameters={"radius": [1, 2], "sigma": [100, 200]}, grey=True)
+def reference(image, radius=1, sigma=100):
+    return image // radius
+
+@ks.variant("blur", engine="serial")
+def tuned(image, out, radius):
+    out[...] = image // radius
+"""
+"""A user's file from before there was a built-in filter of this name."""

@@ -5,24 +5,25 @@ from enum import Enum, auto
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, QSignalBlocker
+from PySide6.QtCore import QObject, QSignalBlocker, Qt
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
 from PySide6.QtWidgets import QComboBox, QMenu, QSizePolicy, QToolBar, QToolButton, QWidget
 
-from kernelscope.engines.core import registry
+from kernelscope.engines.core.registry import registry
 from kernelscope.io.samples import sample_titles
 from kernelscope.results.file import SIZE
 from kernelscope.ui.help import show_about, show_keys_and_terms, term_tooltip
-from kernelscope.ui.panes.picture_view import ZOOM_STEP
-from kernelscope.ui.widgets.basic import label
 from kernelscope.viewmodel.difference import Against
 from kernelscope.viewmodel.examples import examples
+from kernelscope.viewmodel.region import Shape
 from kernelscope.viewmodel.scene import Mode
-from kernelscope.viewmodel.workspace import MAX_PANES, Pane
+from kernelscope.viewmodel.workspace import MAX_PANES, Pane, TabId
 from kernelscope.workflows.kernel_files import TEMPLATES
 
 if TYPE_CHECKING:
     from kernelscope.ui.main_window import MainWindow
+
+ZOOM_STEP = 1.5
 
 
 class Command(Enum):
@@ -30,6 +31,15 @@ class Command(Enum):
 
     OPEN = auto()
     PASTE = auto()
+    OPEN_CLEAN = auto()
+    BACK = auto()
+    FORWARD = auto()
+    COPY_PICTURE = auto()
+    SAVE_PICTURE = auto()
+    RECTANGLE = auto()
+    LINE = auto()
+    LEVELS = auto()
+    FILL_IN = auto()
     LOAD_KERNELS = auto()
     COPY_VARIANT = auto()
     SAVE_OUTPUT = auto()
@@ -68,7 +78,14 @@ MODE_COMMANDS = {
     Mode.DIFFERENCE: Command.SHOW_DIFFERENCE,
     Mode.WIPE: Command.SHOW_WIPE,
 }
+TOOL_COMMANDS = {Shape.RECTANGLE: Command.RECTANGLE, Shape.LINE: Command.LINE}
 HELP = {
+    Command.OPEN_CLEAN: "Open the input without its noise, to rate each output as PSNR",
+    Command.BACK: "Undo the last choice of an example, a filter, a file or a variant",
+    Command.COPY_PICTURE: "Copy the panes side by side, with their captions",
+    Command.RECTANGLE: "Drag a rectangle on any picture, for its statistics",
+    Command.LINE: "Drag a line on any picture, for its profile",
+    Command.FILL_IN: "Measure the rest of the range of the slider that was moved last",
     Command.OPEN: "Open an image, a video or saved results",
     Command.LOAD_KERNELS: "Run a .py or .cu file of yours",
     Command.COPY_VARIANT: "Start a kernel of your own from the selected pane's",
@@ -79,7 +96,7 @@ HELP = {
     Command.ADD_OVERLAY: "Draw a saved sweep's curves beside the present ones",
     Command.SHOW_OUTPUT: "Show each pane's output",
     Command.SHOW_DIFFERENCE: (
-        "Show where each output differs: black is equal, and brighter is further off"
+        "Show where each output differs: black is equal, blue is below and orange is above"
     ),
     Command.SHOW_WIPE: (
         "Show each output left of a line that you drag, and the other image right of it"
@@ -120,6 +137,7 @@ class Commands(QObject):
         self._samples, self._examples = QMenu("Sa&mples", window), QMenu("&Examples", window)
         bar = window.menuBar()
         self._fill_file_menu(bar.addMenu("&File"))
+        self._fill_edit_menu(bar.addMenu("E&dit"))
         self._fill_view_menu(bar.addMenu("&View"))
         bar.addMenu(window.board.pane_menu)
         self._fill_pane_menu(window.board.pane_menu)
@@ -132,8 +150,12 @@ class Commands(QObject):
         self._set_up_boxes()
         self._build_toolbar()
         self._controller.setup_changed.connect(self._enable)
-        self._controller.reports_changed.connect(self._enable)
+        self._controller.states_changed.connect(self._enable)
         window.sweeps.changed.connect(self._enable)
+        window.history.changed.connect(self._enable)
+        window.board.view_changed.connect(self._show_view)
+        window.board.viewport.tool_changed.connect(self._show_view)
+        self._show_view()
         self._enable()
 
     def __getitem__(self, text: str) -> QAction:
@@ -169,7 +191,7 @@ class Commands(QObject):
         for name, title in sample_titles().items():
             open_sample = partial(self._controller.opener.open_sample, name)
             self._add_item(self._samples, title, "", open_sample)
-        add(Command.PASTE, "&Paste image", "Ctrl+V", documents.paste)
+        add(Command.OPEN_CLEAN, "Open &clean image…", "", documents.ask_for_clean)
         menu.addSeparator()
         add(Command.LOAD_KERNELS, "Load &kernels…", "Ctrl+L", kernels.ask_to_load)
         templates = menu.addMenu("&New kernel from template")
@@ -190,12 +212,43 @@ class Commands(QObject):
             "Ctrl+E",
             partial(sharing.ask_to_export, ".html"),
         )
-        add(Command.COPY_MARKDOWN, "&Copy as Markdown", "Ctrl+Shift+C", sharing.copy_markdown)
+        add(Command.SAVE_PICTURE, "Save &picture of the panes…", "", sharing.ask_to_save_picture)
         menu.addSeparator()
         add(Command.ADD_OVERLAY, "&Lay results over the sweep…", "", sharing.ask_for_baseline)
         add(Command.REMOVE_OVERLAY, "Remove t&hose results", "", window.sweeps.drop_baseline)
         menu.addSeparator()
         add(Command.QUIT, "&Quit", "Ctrl+Q", window.close)
+
+    def _fill_edit_menu(self, menu: QMenu) -> None:
+        window, add = self._window, partial(self._add, menu)
+        add(Command.BACK, "&Back", "Alt+Left Ctrl+Z", window.history.back)
+        add(Command.FORWARD, "&Forward", "Alt+Right Ctrl+Shift+Z", window.history.forward)
+        menu.addSeparator()
+        text = "&Copy picture of the panes"
+        copy = add(Command.COPY_PICTURE, text, "Ctrl+C", window.sharing.copy_picture)
+        # Elsewhere, Ctrl+C copies the selected text.
+        copy.setShortcutContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
+        for panel in window.board, window.sidebar, window.levels:
+            panel.addAction(copy)
+        add(
+            Command.COPY_MARKDOWN, "Copy as &Markdown", "Ctrl+Shift+C", window.sharing.copy_markdown
+        )
+        add(Command.PASTE, "&Paste image", "Ctrl+V", window.documents.paste)
+        menu.addSeparator()
+        for number, (shape, command) in enumerate(TOOL_COMMANDS.items(), 4):
+            action = add(command, f"&{shape.title()}", f"Ctrl+{number}", partial(self._draw, shape))
+            action.setCheckable(True)
+
+    def _draw(self, shape: Shape) -> None:
+        viewport = self._window.board.viewport
+        viewport.take_tool(None if viewport.tool == shape else shape)
+        self._window.drawer.show_tab(TabId.REGION)
+
+    def _show_view(self) -> None:
+        board = self._window.board
+        self._actions[MODE_COMMANDS[board.mode]].setChecked(True)
+        for shape, command in TOOL_COMMANDS.items():
+            self._actions[command].setChecked(board.viewport.tool == shape)
 
     def _fill_view_menu(self, menu: QMenu) -> None:
         board, drawer, add = self._window.board, self._window.drawer, partial(self._add, menu)
@@ -204,13 +257,12 @@ class Commands(QObject):
             show = partial(board.set_mode, mode)
             action = add(MODE_COMMANDS[mode], f"&{mode.title()}", f"Ctrl+{number}", show)
             action.setCheckable(True)
-            action.setChecked(mode == board.mode)
             modes.addAction(action)
         add(Command.WORST_PIXEL, "Worst &pixel", "Ctrl+J", self._window.worst_pixel.find)
         menu.addSeparator()
         viewport, picture = board.viewport, board.input.view
-        add(Command.ZOOM_IN, "Zoom &in", "Ctrl++ Ctrl+=", partial(picture.zoom_by, ZOOM_STEP**2))
-        add(Command.ZOOM_OUT, "Zoom o&ut", "Ctrl+-", partial(picture.zoom_by, ZOOM_STEP**-2))
+        add(Command.ZOOM_IN, "Zoom &in", "Ctrl++ Ctrl+=", partial(picture.zoom_by, ZOOM_STEP))
+        add(Command.ZOOM_OUT, "Zoom o&ut", "Ctrl+-", partial(picture.zoom_by, 1 / ZOOM_STEP))
         add(Command.FIT, "&Fit", "Ctrl+0", viewport.fit)
         add(
             Command.ACTUAL_SIZE,
@@ -218,6 +270,10 @@ class Commands(QObject):
             "Ctrl+9",
             lambda: viewport.look_at(viewport.centre, 1.0),
         )
+        levels = self._window.levels
+        action = add(Command.LEVELS, "&Levels", "", lambda: levels.setVisible(levels.isHidden()))
+        action.setCheckable(True)
+        action.setChecked(True)
         menu.addSeparator()
         for number, title in enumerate(drawer.titles, 1):
             action = self._add_item(menu, title, f"Alt+{number}", partial(drawer.show_tab, title))
@@ -253,6 +309,7 @@ class Commands(QObject):
             "",
             partial(self._window.sweep_tab.sweep, SIZE),
         )
+        add(Command.FILL_IN, "F&ill in the slider's curve", "F8", self._window.trails.fill_in)
         add(Command.AUTOTUNE, "&Find best knobs", "Ctrl+K", self._window.sweeps.find_best)
 
     def _fill_help_menu(self, menu: QMenu) -> None:
@@ -273,7 +330,7 @@ class Commands(QObject):
         filters.currentIndexChanged.connect(lambda: controller.set_filter(filters.currentData()))
         filters.setAccessibleName("Filter")
         filters.setToolTip("What every pane computes")
-        against.addItems([f"against the {each}" for each in Against])
+        against.addItems([f"vs {each}" for each in Against])
         against.currentIndexChanged.connect(lambda index: board.set_against(list(Against)[index]))
         against.setAccessibleName("Compare against")
         about = "<p>What Difference, Wipe and Worst pixel compare with.</p>"
@@ -288,10 +345,10 @@ class Commands(QObject):
         toolbar.toggleViewAction().setVisible(False)
         self._window.addToolBar(toolbar)
         for part in (
-            *(Command.OPEN, samples, worked, None),
-            *(label("Filter ", "muted"), self.filter_box, None),
+            *(Command.BACK, None, Command.OPEN, samples, worked, None),
+            *(self.filter_box, None),
             *(*MODE_COMMANDS.values(), self.against_box, Command.WORST_PIXEL, None),
-            *(Command.FIT, gap, Command.ADD_PANE, Command.STRESS, None),
+            *(*TOOL_COMMANDS.values(), gap, Command.ADD_PANE, Command.STRESS, None),
             *(Command.RUN_AGAIN, Command.CANCEL),
         ):
             if part is None:
@@ -303,25 +360,28 @@ class Commands(QObject):
 
     def _show_filter(self) -> None:
         with QSignalBlocker(box := self.filter_box):
-            for name, definition in registry.filters().items():
+            for name, definition in registry.filters.items():
                 if box.findData(name) < 0:
-                    box.addItem(definition.title, name)
+                    box.addItem("", name)
+                box.setItemText(box.findData(name), definition.title)
             box.setCurrentIndex(box.findData(self._controller.workspace.filter_name))
 
     def _enable(self) -> None:
         setup = self._controller.setup
-        report = self._controller.report(setup.selected)
-        has_picture = bool(report and report.has_picture and not report.failure)
+        state = self._controller.state(setup.selected)
+        has_picture = bool(state and state.has_picture and not state.has_failed)
         for command, enabled in {
+            Command.BACK: bool(self._window.history.earlier),
+            Command.FORWARD: bool(self._window.history.later),
             Command.SAVE_OUTPUT: has_picture,
             Command.WORST_PIXEL: has_picture,
-            Command.RUN_IN_FULL: bool(report and report.crop),
+            Command.RUN_IN_FULL: bool(state and state.crop),
             Command.SET_BASELINE: setup.selected is not setup.baseline,
             Command.ADD_PANE: len(setup.panes) < MAX_PANES,
             Command.REMOVE_PANE: len(setup.panes) > 1,
             Command.REMOVE_OVERLAY: self._window.sweeps.baseline is not None,
-            Command.STRESS: report is not None,
-            Command.COPY_VARIANT: bool(report and report.case.variant.built_in),
+            Command.STRESS: state is not None,
+            Command.COPY_VARIANT: bool(state and state.case.variant.built_in),
             Command.CANCEL: self._controller.requests.is_busy,
         }.items():
             self._actions[command].setEnabled(enabled)

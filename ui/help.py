@@ -12,6 +12,7 @@ KEYS = {
     "Arrows, in a picture": "Pan, and read out the middle pixel. With Shift, by single pixels.",
     "[ and ], in a picture": "Move the wipe",
     "Left, Right, in a plot": "Step through its points. Enter sets the sliders to one.",
+    "+, − and 0, in a plot": "Zoom in, zoom out, and show it all",
 }
 TERMS = {
     "Engine": "Where a filter runs: on one thread, on several, or on an NVIDIA GPU.",
@@ -22,6 +23,7 @@ TERMS = {
     "Baseline": "The pane that speed-ups are measured against.",
     "No difference": "The two times' intervals rule out a difference of more than 10%.",
     "Too noisy to tell": "The samples neither show a difference nor rule one out.",
+    "PSNR": "Peak signal-to-noise ratio against a clean image. Higher is closer to it.",
     "Emulated": "A CUDA kernel run on the CPU. Its output is checked, but it is not timed.",
     "Warp": "32 GPU threads that run in lockstep. Each thread is a lane of the warp.",
     "SM": "A streaming multiprocessor: one of a GPU's cores. It holds whole blocks of threads.",

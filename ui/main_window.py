@@ -1,13 +1,14 @@
 """The main window. It only wires the panels, the menus and the controller together."""
 
+import importlib
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QResizeEvent
-from PySide6.QtWidgets import QMainWindow, QSplitter, QVBoxLayout, QWidget
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QPaintEvent, QResizeEvent
+from PySide6.QtWidgets import QHBoxLayout, QMainWindow, QSplitter, QVBoxLayout, QWidget
 
 from kernelscope.analysis.format import counted
 from kernelscope.io.read import MAX_PIXELS
@@ -17,16 +18,20 @@ from kernelscope.ui.controllers.controller import Controller
 from kernelscope.ui.controllers.documents import Documents
 from kernelscope.ui.controllers.examples import Examples
 from kernelscope.ui.controllers.exports import Sharing
+from kernelscope.ui.controllers.history import History
 from kernelscope.ui.controllers.kernel_files import Kernels
 from kernelscope.ui.controllers.stress import Stressing
 from kernelscope.ui.controllers.sweeps import Sweeps
+from kernelscope.ui.controllers.trails import Trails
 from kernelscope.ui.controllers.worst_pixel import WorstPixel
 from kernelscope.ui.help import term_tooltip
 from kernelscope.ui.panes.board import GAP, Board
+from kernelscope.ui.panes.levels import LevelsPanel
 from kernelscope.ui.tabs.code import CodeTab
 from kernelscope.ui.tabs.drawer import Drawer
 from kernelscope.ui.tabs.memory import MemoryTab
 from kernelscope.ui.tabs.occupancy import OccupancyTab
+from kernelscope.ui.tabs.region import RegionTab
 from kernelscope.ui.tabs.roofline import RooflineTab
 from kernelscope.ui.tabs.sweep import SweepTab
 from kernelscope.ui.tabs.timings import TimingsTab
@@ -42,7 +47,7 @@ TAB_STOPS = Qt.FocusPolicy.TabFocus, Qt.FocusPolicy.StrongFocus, Qt.FocusPolicy.
 ALL_THE_REST = 10_000
 TABS = OccupancyTab, MemoryTab, RooflineTab, CodeTab, WhyTab
 HINT = (
-    "Scroll to zoom, drag to pan, double-click to fit. Click a pane to set its knobs. F1 for help."
+    "Scroll to zoom, drag to pan, double-click to fit. Drag a slider to see its curve. F1 for help."
 )
 
 
@@ -59,18 +64,23 @@ class MainWindow(QMainWindow):
         self.documents = Documents(self, controller)
         self.sidebar = Sidebar(controller)
         self.banner = Banner()
-        self.board = Board(controller)
+        self.board, self.levels = Board(controller), LevelsPanel(controller)
         self._rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=GAP)
-        self.sweeps = Sweeps(controller)
+        self.sweeps, self.trails = Sweeps(controller), Trails(controller)
         self.examples = Examples(controller, self.sweeps)
         self.stressing = Stressing(controller)
         self.worst_pixel = WorstPixel(controller, self.board)
         self.kernels = Kernels(self, controller)
         self.sweep_tab = SweepTab(controller, self.sweeps)
-        tabs = TimingsTab(controller), self.sweep_tab, *(tab(controller) for tab in TABS)
-        self.drawer = Drawer(tabs, self._rows)
-        self.sharing = Sharing(self, controller, self.sweeps, self.drawer)
-        self.position, self._machine = label(HINT), label()
+        tabs = (
+            TimingsTab(controller, self.trails),
+            self.sweep_tab,
+            *(tab(controller) for tab in TABS),
+        )
+        self.drawer = Drawer([*tabs, RegionTab(controller, self.board)], self._rows)
+        self.sharing = Sharing(self, controller, self.sweeps, self.board, self.drawer)
+        self.history = History(controller, self.sweeps, self.examples, self.board, self.drawer)
+        self.position, self._machine, self._precompiling = label(HINT), label(), label()
         self._lay_out()
         self.commands = Commands(self)
 
@@ -83,20 +93,28 @@ class MainWindow(QMainWindow):
         self.kernels.loaded.connect(self._dismiss_problem)
         self.stressing.progressed.connect(lambda text: self.position.setText(text or HINT))
         self.sidebar.sweep_asked.connect(self.sweep_tab.sweep)
+        self.sidebar.released.connect(self.trails.rest)
         self.sweeps.begun.connect(self._show_sweep)
         self.examples.shown.connect(self._show_example)
         self.examples.left.connect(self.banner.withdraw)
-        controller.opener.opened.connect(self._show_source)
+        controller.opener.opened.connect(self._drop_old_message)
+        controller.source_changed.connect(self._show_source)
         controller.setup_changed.connect(self._show_setup)
         self.worst_pixel.found.connect(self.position.setText)
+        self.controller.requests.precompiling.connect(self._show_precompiling)
         self.worst_pixel.found.connect(self.banner.hide)
         self.board.viewport.changed.connect(self._show_position)
         self._show_setup()
         self.board.input.view.setFocus()
-        if files:
-            controller.opener.open_files(files)
-        else:
-            controller.opener.open_sample(controller.workspace.filter.sample)
+        self._first_files: Sequence[Path] | None = files
+
+    def paintEvent(self, _event: QPaintEvent) -> None:
+        """Load pyqtgraph only once the window is on the screen, and then open the first input."""
+        if (files := self._first_files) is not None:
+            self._first_files, opener = None, self.controller.opener
+            load = partial(importlib.import_module, "kernelscope.ui.canvases")
+            start = partial(self.controller.background.run, self, load)
+            QTimer.singleShot(0, self, lambda: start(lambda _: opener.open_files(files)))
 
     def _lay_out(self) -> None:
         pictures, centre = QWidget(), QWidget()
@@ -104,7 +122,9 @@ class MainWindow(QMainWindow):
         column.setContentsMargins(0, 0, 0, 0)
         column.setSpacing(GAP)
         column.addWidget(self.banner)
-        column.addWidget(self.board, 1)
+        column.addLayout(row := QHBoxLayout(), 1)
+        row.addWidget(self.board, 1)
+        row.addWidget(self.levels)
         self._columns = QSplitter(childrenCollapsible=False, handleWidth=GAP)
         for part in pictures, self.drawer:
             self._rows.addWidget(part)
@@ -121,6 +141,7 @@ class MainWindow(QMainWindow):
         self.statusBar().setSizeGripEnabled(False)
         self.statusBar().setContentsMargins(GAP, 0, GAP, 0)
         self.statusBar().addWidget(self.position, 1)
+        self.statusBar().addPermanentWidget(self._precompiling)
         self.statusBar().addPermanentWidget(self._machine)
         self.resize(FIRST_SIZE.boundedTo(room := self.screen().availableSize()))
         if (room - FRAME_SIZE).boundedTo(FIRST_SIZE) != FIRST_SIZE:
@@ -143,15 +164,19 @@ class MainWindow(QMainWindow):
 
     def _show_example(self, example: Example) -> None:
         self.drawer.show_tab(example.tab)
-        self.sweep_tab.show_metric(example.metric)
+        self.sweep_tab.show_metric(example.metric or "")
+        self.board.set_mode(example.mode)
         self.banner.tell(example.text)
 
-    def _show_source(self, earlier: LoadedInput | None) -> None:
+    def _drop_old_message(self, earlier: LoadedInput | None) -> None:
+        source = self.controller.source
+        is_same = source and earlier and earlier.opened is source.opened  # Only the filter changed.
+        if source and not (source.is_sample or is_same):
+            self.banner.hide()
+
+    def _show_source(self) -> None:
         if source := self.controller.source:
             self.setWindowTitle(f"{source.image.name} – Kernelscope")
-            is_same = earlier and earlier.opened is source.opened  # Only the filter changed.
-            if not (source.is_sample or is_same):
-                self.banner.hide()
         self._order_focus()
 
     def _show_setup(self) -> None:
@@ -164,9 +189,13 @@ class MainWindow(QMainWindow):
         self.drawer.fit()
         self._order_focus()
 
+    def _show_precompiling(self, left: int) -> None:
+        text = f"Compiling {counted(left, 'kernel')} for later use, once  · "
+        self._precompiling.setText(text if left else "")
+
     def _order_focus(self) -> None:
         """Set the Tab key's order. Qt would put each new slider or pane last, after the tabs."""
-        panels = self.sidebar, self.banner, self.board
+        panels = self.sidebar, self.banner, self.board, self.levels
         parts = (each for panel in panels for each in panel.findChildren(QWidget))
         stops = [
             each for each in parts if each.focusPolicy() in TAB_STOPS and each.window() is self

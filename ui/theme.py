@@ -1,7 +1,7 @@
 """The window's style, in light or dark as the system chooses."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QPalette
+from PySide6.QtGui import QColor, QFont, QPalette
 from PySide6.QtWidgets import QApplication
 
 from kernelscope.plots.palette import DARK, LIGHT, Colours
@@ -13,7 +13,7 @@ QToolBar {{
 }}
 QToolBar::separator {{ background: {border}; width: 1px; margin: 5px 5px; }}
 QMenuBar {{ background: {card}; }}
-QToolButton {{ border: 1px solid transparent; border-radius: 5px; padding: 4px 3px; }}
+QToolButton {{ border: 1px solid transparent; border-radius: 5px; padding: 4px 0; }}
 QToolButton:hover {{ background: {window}; border-color: {border}; }}
 QToolButton:focus {{ border-color: {accent}; }}
 QToolButton:checked {{ background: {accent}; color: {on_accent}; }}
@@ -27,6 +27,10 @@ QToolButton[role="link"] {{ color: {accent}; padding: 0; }}
 QToolButton[role="outlined"]:focus, QToolButton[role="outlined"]:hover {{ border-color: {accent}; }}
 QFrame[role="card"] {{ background: {card}; border: 1px solid {border}; border-radius: 7px; }}
 QFrame[role="card"][selected="true"] {{ border-color: {accent}; }}
+QFrame[role="plot"] {{ border: 1px solid transparent; }}
+QFrame[role="plot"]:focus {{ border-color: {accent}; }}
+QFrame[role="sheet"] {{ background: {card}; }}
+QWidget[role="canvas"] {{ background: {canvas}; }}
 QFrame[role="banner"] {{ background: {card}; border: 1px solid {accent}; border-radius: 7px; }}
 QFrame[role="banner"][problem="true"] {{ border-color: {wrong}; }}
 QLabel[role="heading"], QLabel[role="ok"], QLabel[role="wrong"], QLabel[role="failed"] {{
@@ -57,7 +61,7 @@ QTabBar::tab:selected:focus {{ background: {window}; }}
 QTreeWidget::item {{ padding: 1px 6px; }}
 QHeaderView::section {{
     background: {card}; color: {muted};
-    border: none; border-bottom: 1px solid {border}; padding: 3px 8px;
+    border: none; border-bottom: 1px solid {border}; padding: 3px 5px;
 }}
 QSplitter::handle {{ background: transparent; }}
 QScrollArea, QScrollArea > QWidget > QWidget#contents {{ background: transparent; border: none; }}
@@ -66,13 +70,24 @@ QStatusBar::item {{ border: none; }}
 """
 
 
+_theme = LIGHT
+
+
 def colours() -> Colours:
     """The colours of the current theme, light or dark."""
-    return DARK if QApplication.palette().window().color().lightness() < 128 else LIGHT
+    return _theme
+
+
+def small_font() -> QFont:
+    """The font of legends, axes and other secondary text."""
+    font = QApplication.font()
+    font.setPointSizeF(0.9 * font.pointSizeF())
+    return font
 
 
 def apply_theme(application: QApplication, chosen: Colours) -> None:
-    role = QPalette.ColorRole
+    global _theme
+    _theme, role = chosen, QPalette.ColorRole
     palette = QPalette(QColor(chosen.control), QColor(chosen.window))
     for colour, roles in (
         (chosen.text, (role.WindowText, role.Text, role.ButtonText, role.ToolTipText)),

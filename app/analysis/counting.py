@@ -35,9 +35,9 @@ def first_side(shape: Sequence[int], built_in: bool) -> int:
     return OUR_FIRST_SIDE if built_in else USERS_FIRST_SIDE
 
 
-def _instructions(tally: OpCounts) -> float:
-    scalar = tally.counts.operations - tally.counts.in_vectors
-    return scalar + tally.counts.in_vectors / LANES + CALL_INSTRUCTIONS * tally.calls
+def _instructions(op_counts: OpCounts) -> float:
+    scalar = op_counts.counts.operations - op_counts.counts.in_vectors
+    return scalar + op_counts.counts.in_vectors / LANES + CALL_INSTRUCTIONS * op_counts.calls
 
 
 def _exponent(part: Counted, growth: Growth | None) -> float | None:
@@ -50,8 +50,10 @@ def _exponent(part: Counted, growth: Growth | None) -> float | None:
     return math.log(part.executed / smaller.executed) / math.log(part.least / smaller.least)
 
 
-def _budget(tally: OpCounts) -> int:
-    exponent = _exponent(Counted(tally.counts.operations, tally.least or 0), tally.growth)
+def _budget(op_counts: OpCounts) -> int:
+    exponent = _exponent(
+        Counted(op_counts.counts.operations, op_counts.least or 0), op_counts.growth
+    )
     is_mostly_borders = exponent is not None and exponent < MOSTLY_OVERHEAD
     return MOST_INSTRUCTIONS * BORDER_ALLOWANCE if is_mostly_borders else MOST_INSTRUCTIONS
 
@@ -59,15 +61,15 @@ def _budget(tally: OpCounts) -> int:
 def counted_side(shape: Sequence[int], side: int, count: Callable[[int], OpCounts]) -> int | None:
     """Double `side` while the central part stays within the budget, and give the last.
 
-    `count` tallies the part with a given side. The clock never chooses a smaller part. It can only
+    `count` counts the part with a given side. The clock never chooses a smaller part. It can only
     call the count off, and then the answer is None.
     """
-    while side < max(shape) and (tally := count(side)).calls:
+    while side < max(shape) and (op_counts := count(side)).calls:
         pixels, next_pixels = (math.prod(extent(centred(shape, n))) for n in (side, 2 * side))
         growth = next_pixels / pixels
-        if next_pixels > MOST_PIXELS or growth * _instructions(tally) > _budget(tally):
+        if next_pixels > MOST_PIXELS or growth * _instructions(op_counts) > _budget(op_counts):
             break
-        if growth * tally.seconds > LONGEST_RUN_SECONDS:
+        if growth * op_counts.seconds > LONGEST_RUN_SECONDS:
             return None
         side *= 2
     return side

@@ -10,21 +10,22 @@ from typing import NamedTuple
 
 from kernelscope.analysis import format as words
 from kernelscope.analysis.counting import is_overhead, work_ratio
-from kernelscope.analysis.diagnosis import Evidence
+from kernelscope.analysis.evidence import Evidence
 from kernelscope.analysis.roofline import Roof, lower_bound_of, roof_for, threads_of
 from kernelscope.engines.core.ceilings import CpuCeilings
 from kernelscope.engines.core.code import Counted, GpuKernel, Growth, OpCounts
-from kernelscope.engines.core.knobs import CORES
 from kernelscope.engines.cuda.traces import Access
 from kernelscope.measure.timing import (
     NOISY_SPREAD,
+    TOO_NOISY,
     Comparison,
     Timing,
     compare,
     duration_text,
+    ratio_text,
     shared_its_core,
 )
-from kernelscope.scheduler.report import TOO_NOISY, Report, ratio_text
+from kernelscope.scheduler.state import JobState
 
 NEAR_BANDWIDTH = 0.5
 NEAR_PEAK = 0.3
@@ -35,11 +36,10 @@ MOSTLY = 0.5
 SELDOM = 0.25
 SLOWER = 1.1
 FEW_REGIONS = 10
-"""A run shorter than so many starts of the threads has little to share out."""
-WASTED_SECTORS = 2.5
+"""A run shorter than this many fork-join overheads has too little work for threads."""
 LOW_OCCUPANCY = 0.5
 DWARFING, DWARFING_FLOOR = 2, 8
-"""Transfers over kernel time. A floor must be dwarfed by more, since no kernel reaches it."""
+"""The ratio of transfers to kernel time that counts: measured, and from lower bounds."""
 
 
 class Finding(NamedTuple):
@@ -49,17 +49,21 @@ class Finding(NamedTuple):
     text: str
 
 
-class _Placed(NamedTuple):
-    """The shares of its roof's two limits that a case reaches."""
+class _RooflineUse(NamedTuple):
+    """The fractions of peak bandwidth and peak arithmetic that a case reaches."""
 
     roof: Roof
     of_bandwidth: float
     of_peak: float
 
 
-def _steady_timing(report: Report | None) -> Timing | None:
+def _cores(evidence: Evidence) -> float:
+    return estimate.cores if (estimate := evidence.state.estimate) else math.inf
+
+
+def _steady_timing(state: JobState | None) -> Timing | None:
     """Its timing, unless that is too noisy for a finding to rest on, or not the kernels' own."""
-    timing = report.timing if report else None
+    timing = state.timing if state else None
     return None if timing is None or timing.is_noisy or timing.includes_host else timing
 
 
@@ -67,19 +71,19 @@ def _sound_ceilings(evidence: Evidence) -> CpuCeilings | None:
     return evidence.ceilings if evidence.ceilings and not evidence.ceilings.disturbed else None
 
 
-def _placed(evidence: Evidence) -> _Placed | None:
-    report, timing = evidence.report, _steady_timing(evidence.report)
-    roof = roof_for(report, _sound_ceilings(evidence), evidence.gpu_ceilings)
-    if not (roof and report.is_right and timing and report.work):
+def _placed(evidence: Evidence) -> _RooflineUse | None:
+    state, timing = evidence.state, _steady_timing(evidence.state)
+    roof = roof_for(state, _sound_ceilings(evidence), evidence.gpu_ceilings)
+    if not (roof and state.is_right and timing and state.estimate):
         return None
-    moving, computing = (each / timing.median for each in roof.seconds(report.work))
-    return _Placed(roof, moving, computing if report.case.filter.built_in else 0.0)
+    moving, computing = (each / timing.median for each in roof.seconds(state.estimate.work))
+    return _RooflineUse(roof, moving, computing if state.case.filter.built_in else 0.0)
 
 
-def _tally(evidence: Evidence) -> OpCounts | None:
+def _op_counts(evidence: Evidence) -> OpCounts | None:
     """Only where compiled code is most of the time."""
-    tally = evidence.tally
-    return tally if tally and tally.compiled_share > MOSTLY and tally.counts.operations else None
+    found = evidence.op_counts
+    return found if found and found.compiled_share > MOSTLY and found.counts.operations else None
 
 
 def _kernels(evidence: Evidence) -> tuple[GpuKernel, ...]:
@@ -99,12 +103,12 @@ def _traced(evidence: Evidence, kind: str, advice: str) -> str:
 
 
 def _race(evidence: Evidence) -> str:
-    report = evidence.report
-    is_parallel = report.case.variant.uses_gpu or threads_of(report) > 1
+    state = evidence.state
+    is_parallel = state.case.variant.uses_gpu or threads_of(state) > 1
     advice = "Put a barrier or a new launch between, or use an atomic."
     if traced := _traced(evidence, "race", advice):
         return traced
-    if report.varies and is_parallel and not report.is_right:
+    if state.varies and is_parallel and not state.is_right:
         return (
             "Repeats of the same run gave different outputs, so threads write where others read or "
             "write. Give each thread its own part, or its own copy to combine afterwards."
@@ -122,18 +126,18 @@ def _out_of_bounds(evidence: Evidence) -> str:
 
 def _dead_code(evidence: Evidence) -> str:
     advice = "Store the result, and time it again."
-    tally, is_wrong = evidence.tally, bool(evidence.report.verdict) and not evidence.report.is_right
-    did_little = tally and tally.counts.operations < MOSTLY * (tally.least or math.inf)
-    if tally and tally.unused and is_wrong and did_little:
-        part = f" on the central {tally.part}" if tally.part else ""
-        needed = f", where the filter needs {tally.least:,.0f}" if tally.least else ""
+    op_counts, is_wrong = evidence.op_counts, evidence.state.result.status == "wrong"
+    did_little = op_counts and op_counts.counts.operations < MOSTLY * (op_counts.least or math.inf)
+    if op_counts and op_counts.unused and is_wrong and did_little:
+        part = f" on the central {op_counts.part}" if op_counts.part else ""
+        needed = f", where the filter needs {op_counts.least:,.0f}" if op_counts.least else ""
         return (
-            f"Nothing uses {' or '.join(tally.unused)}, so the compiler deleted that work: "
-            f"{tally.counts.operations:,} operations ran{part}{needed}. {advice}"
+            f"Nothing uses {' or '.join(op_counts.unused)}, so the compiler deleted that work: "
+            f"{op_counts.counts.operations:,} operations ran{part}{needed}. {advice}"
         )
     loading = {each.kernel for each in _accesses(evidence, "global") if each.kind == "load"}
     for kernel in _kernels(evidence):
-        if kernel.cubin.global_loads == 0 and (kernel.name in loading or evidence.report.skipped):
+        if kernel.cubin.global_loads == 0 and (kernel.name in loading or evidence.state.failure):
             return (
                 f"{kernel.name} compiles to {kernel.cubin.instructions} instructions and not one "
                 "load: nothing that it stores depends on its input, so the work was deleted. "
@@ -147,14 +151,14 @@ def _dead_code(evidence: Evidence) -> str:
     return ""
 
 
-def _excess(report: Report, part: Counted, growth: Growth | None, limit: float) -> float | None:
+def _excess(state: JobState, part: Counted, growth: Growth | None, limit: float) -> float | None:
     """The count over the filter's least at the input's size, if the algorithm is to blame.
 
     The part itself must reach `limit` too, so that no finding rests on the scaling alone.
     """
-    if report.whole_work is None or is_overhead(part, growth, report.case.spatial_shape):
+    if state.estimate is None or is_overhead(part, growth, state.case.spatial_shape):
         return None
-    ratio = work_ratio(part, growth, report.whole_work.operations)
+    ratio = work_ratio(part, growth, state.estimate.whole_work.operations)
     return ratio if ratio >= limit and part.executed >= limit * part.least else None
 
 
@@ -169,15 +173,15 @@ def _excess_text(ratio: float, estimated_from: str) -> str:
 
 
 def _more_work(evidence: Evidence) -> str:
-    report, tally, trace = evidence.report, evidence.tally, evidence.trace
-    if tally and tally.least:
-        counted = Counted(tally.counts.operations, tally.least)
-        if ratio := _excess(report, counted, tally.growth, MORE_OPERATIONS):
-            source = f"the central {tally.part}" if tally.part else ""
+    state, op_counts, trace = evidence.state, evidence.op_counts, evidence.trace
+    if op_counts and op_counts.least:
+        counted = Counted(op_counts.counts.operations, op_counts.least)
+        if ratio := _excess(state, counted, op_counts.growth, MORE_OPERATIONS):
+            source = f"the central {op_counts.part}" if op_counts.part else ""
             return f"It executes {_excess_text(ratio, source)}"
     if trace and trace.least:
         counted = Counted(trace.executed, trace.least)
-        if ratio := _excess(report, counted, evidence.trace_growth, MORE_ACCESSES):
+        if ratio := _excess(state, counted, evidence.trace_growth, MORE_ACCESSES):
             source = "some of its blocks" if trace.traced_blocks < trace.blocks else ""
             source = f"the central {trace.part}" if trace.part else source
             return f"Its memory accesses alone are {_excess_text(ratio, source)}"
@@ -209,9 +213,9 @@ def _compute_bound(evidence: Evidence) -> str:
 
 
 def _thread_overhead(evidence: Evidence) -> str:
-    alone, threads = evidence.alone, threads_of(evidence.report)
-    ours, one = _steady_timing(evidence.report), _steady_timing(alone)
-    if not (alone and ours and one) or alone.crop or threads > CORES:
+    alone, threads = evidence.single_thread, threads_of(evidence.state)
+    ours, one = _steady_timing(evidence.state), _steady_timing(alone)
+    if not (alone and ours and one) or alone.crop or threads > _cores(evidence):
         return ""
     if (comparison := compare(ours, one)) is Comparison.TOO_NOISY or shared_its_core(one):
         return ""
@@ -231,13 +235,13 @@ def _thread_overhead(evidence: Evidence) -> str:
 
 
 def _oversubscribed(evidence: Evidence) -> str:
-    timing, threads = evidence.report.timing, threads_of(evidence.report)
-    if threads <= CORES or timing is None:
+    timing, threads = evidence.state.timing, threads_of(evidence.state)
+    if threads <= (cores := _cores(evidence)) or timing is None:
         return ""
-    text = f"{threads} threads take turns on {words.counted(CORES, 'core')}"
+    text = f"{threads} threads take turns on {words.counted(cores, 'core')}"
     if timing.cpu and not timing.is_noisy and timing.cpu_spread < NOISY_SPREAD:
         text += f", and kept only {timing.cpu / timing.median:.1f} busy"
-    return f"{text}. Use {CORES}."
+    return f"{text}. Use {cores}."
 
 
 def _is_near_a_ceiling(evidence: Evidence) -> bool:
@@ -245,21 +249,21 @@ def _is_near_a_ceiling(evidence: Evidence) -> bool:
 
 
 def _not_vectorised(evidence: Evidence) -> str:
-    tally = _tally(evidence)
-    if tally is None or not evidence.report.is_right or _is_near_a_ceiling(evidence):
+    op_counts = _op_counts(evidence)
+    if op_counts is None or not evidence.state.is_right or _is_near_a_ceiling(evidence):
         return ""
-    if (share := tally.counts.in_vectors / tally.counts.operations) >= SELDOM:
+    if (share := op_counts.counts.in_vectors / op_counts.counts.operations) >= SELDOM:
         return ""
     amount = f"Only {share:.0%}" if share >= 0.005 else "None"
     return (
         f"{amount} of its operations ran in vector registers. Make the innermost loop a plain one "
-        "along a row, with no branch, call or sum that carries from one turn to the next."
+        "along a row, with no branch, call or loop-carried dependency."
     )
 
 
 def _float64(evidence: Evidence) -> str:
     advice = "Wrap literals and sums in float32(): a bare 0.3 is a float64."
-    if (output := evidence.report.output) is not None and output.dtype.name == "float64":
+    if (output := evidence.state.output) is not None and output.dtype.name == "float64":
         return ""  # The filter asks for them.
     for kernel in _kernels(evidence):
         if count := kernel.cubin.float64_instructions:
@@ -268,10 +272,10 @@ def _float64(evidence: Evidence) -> str:
                 f"1/{kernel.card.architecture.float64_slowdown} of the float32 rate on the "
                 f"{kernel.card.name}. {advice}"
             )
-    tally = _tally(evidence)
-    if tally is None or _is_near_a_ceiling(evidence):
+    op_counts = _op_counts(evidence)
+    if op_counts is None or _is_near_a_ceiling(evidence):
         return ""
-    counts = tally.counts
+    counts = op_counts.counts
     if counts.float64 < max(MOSTLY * counts.floats, SELDOM * counts.operations):
         return ""
     return (
@@ -281,14 +285,14 @@ def _float64(evidence: Evidence) -> str:
 
 
 def _transfer_bound(evidence: Evidence) -> str:
-    report, advice = evidence.report, "Keep the data on the GPU for several steps, or use the CPU."
-    if (timing := _steady_timing(report)) and (moves := timing.transfers):
+    state, advice = evidence.state, "Keep the data on the GPU for several steps, or use the CPU."
+    if (timing := _steady_timing(state)) and (moves := timing.transfers):
         moving, kernel = moves.upload + moves.download, timing.median
         if moving < DWARFING * kernel:
             return ""
         transfers, computing = duration_text(moving), duration_text(kernel)
         return f"Transfers take {transfers}, and the kernel {computing}. {advice}"
-    floor, trace = lower_bound_of(report, evidence.card), evidence.trace
+    floor, trace = lower_bound_of(state, evidence.card), evidence.trace
     is_light = trace and trace.least and trace.executed < 2 * trace.least
     if not (floor and is_light and floor.transfers >= DWARFING_FLOOR * floor.kernel):
         return ""
@@ -331,7 +335,7 @@ def _uncoalesced(evidence: Evidence) -> str:
     accesses = _accesses(evidence, "global")
     moved = sum(each.sectors * each.requests for each in accesses)
     least = sum(each.least_sectors * each.requests for each in accesses)
-    if not accesses or moved < WASTED_SECTORS * least:
+    if not accesses or moved < words.WASTED_SECTORS * least:
         return ""
     worst = max(accesses, key=lambda each: (each.sectors - each.least_sectors) * each.requests)
     return (
@@ -353,7 +357,10 @@ def _bank_conflicts(evidence: Evidence) -> str:
 
 def _noisy(evidence: Evidence) -> str:
     advice = "Close other programs, or use a larger input."
-    timing, one = evidence.report.timing, evidence.alone.timing if evidence.alone else None
+    timing, one = (
+        evidence.state.timing,
+        evidence.single_thread.timing if evidence.single_thread else None,
+    )
     if timing and timing.is_noisy:
         return (
             f"After {timing.count} samples the time is only known to ±{timing.spread:.0%}, which "
@@ -391,10 +398,10 @@ RULES: dict[str, Callable[[Evidence], str]] = {
     "low-occupancy": _low_occupancy,
     "noisy": _noisy,
 }
-"""What to mend first comes first."""
+"""In the order shown, with the most important first."""
 
 
 def findings(evidence: Evidence) -> list[Finding]:
-    if evidence.report.failure:
+    if evidence.state.has_failed:
         return []
     return [Finding(name, text) for name, rule in RULES.items() if (text := rule(evidence))]

@@ -20,6 +20,8 @@ DISTURBED = (
     "rests on it. Close other programs, and measure again."
 )
 ASSUMED_SIZES = "The system does not give its cache sizes, so usual ones are assumed."
+WASTED_SECTORS = 2.5
+"""A global access is uncoalesced if it touches this many times the sectors that it needs."""
 
 
 def counted(count: float, noun: str) -> str:
@@ -63,11 +65,12 @@ def shape_text(sides: tuple[int, ...]) -> str:
 
 def gpu_kernel_text(kernel: GpuKernel) -> str:
     cubin = kernel.cubin
-    return (
+    text = (
         f"{cubin.instructions:,} {'SASS' if cubin.sass else 'PTX'} instructions, "
         f"{cubin.float64_instructions:,} in float64; {cubin.registers} registers; "
         f"{kernel.shared_bytes:,} B shared; {cubin.spill_bytes:,} B spilled"
-    ) + f"; {cubin.local_bytes:,} B of local memory" * bool(cubin.local_bytes)
+    )
+    return f"{text}; {cubin.local_bytes:,} B of local memory" if cubin.local_bytes else text
 
 
 def vectors_text(kernel: CpuKernel) -> str:
@@ -88,14 +91,14 @@ def cpu_kernel_text(kernel: CpuKernel) -> str:
 def cost_text(access: Access) -> str:
     """Of one warp's request."""
     if access.space == "global":
-        return f"{access.sectors:.3g} sector{'s' * (access.sectors > 1.005)}"
+        return f"{access.sectors:.3g} sector{'s' if access.sectors > 1.005 else ''}"
     return f"{access.worst_ways}-way conflict" if access.worst_ways > 1 else "no conflict"
 
 
 def is_wasteful(access: Access) -> bool:
     if access.space == "shared":
         return access.ways >= 2
-    return access.sectors >= 3 * access.least_sectors
+    return access.sectors >= WASTED_SECTORS * access.least_sectors
 
 
 def trace_text(trace: Trace) -> str:
@@ -105,10 +108,10 @@ def trace_text(trace: Trace) -> str:
         "No global loads" if efficiency is None else f"Load efficiency {efficiency:.0%}",
         f"bank conflicts up to {ways}-way" if ways > 1 else "no bank conflict",
         f"{counted(races, 'race')} observed" if races else "no race observed",
-        *["a barrier that not all threads reach"] * bool(trace.count_of("barrier")),
+        "a barrier that not all threads reach" if trace.count_of("barrier") else "",
         "an index out of bounds" if trace.count_of("out-of-bounds") else "no index out of bounds",
     ]
-    return "; ".join(parts)
+    return "; ".join(filter(None, parts))
 
 
 def coverage_text(trace: Trace) -> str:

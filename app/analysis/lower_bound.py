@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from kernelscope.analysis.roofline import lower_bound_of
 from kernelscope.engines.cuda.gpu_specs import GpuSpec
-from kernelscope.measure.timing import duration_text
-from kernelscope.scheduler.report import TOO_NOISY, Report
+from kernelscope.measure.timing import TOO_NOISY, duration_text
+from kernelscope.scheduler.state import JobState
 
 
-def lower_bound_text(report: Report, card: GpuSpec, others: Mapping[str, Report]) -> str:
+def lower_bound_text(state: JobState, card: GpuSpec, others: Mapping[str, JobState]) -> str:
     """`others` are by name."""
-    if (floor := lower_bound_of(report, card)) is None:
+    if (floor := lower_bound_of(state, card)) is None:
         return ""
     transfers, kernel = duration_text(floor.transfers), duration_text(floor.kernel)
     text = (

@@ -21,7 +21,7 @@ from kernelscope.engines.cuda.gpu_specs import GpuSpec
 from kernelscope.engines.cuda.traces import Trace
 from kernelscope.measure.crop import centred, extent, size_text
 from kernelscope.scheduler.query import Query
-from kernelscope.scheduler.step import Priority
+from kernelscope.scheduler.step import Priority, Step
 from kernelscope.worker import tasks
 
 if TYPE_CHECKING:
@@ -79,17 +79,17 @@ class _Counter:
         return self._inspections[lengths]
 
     def _smaller(self, side: int) -> tuple[int, ...] | None:
-        """Ours halve every side, which shows up any padding. A user's is spared tiny parts."""
+        """The size of a smaller crop, to measure growth. Users' kernels may crash on tiny ones."""
         if self._case.variant.built_in:
             return _halved(self._lengths(side))
         return self._lengths(side // 2) if max(self._shape) > self.first_side else None
 
-    def tally(self, side: int) -> OpCounts:
+    def op_counts(self, side: int) -> OpCounts:
         case, part = self._case, centred(self._shape, side)
-        found = self._inspected(extent(part)).tally()._replace(**_of_part(case, part))
+        found = self._inspected(extent(part)).op_counts()._replace(**_of_part(case, part))
         if not (found.least and found.calls and (lengths := self._smaller(side))):
             return found
-        executed = self._inspected(lengths).tally().counts.operations
+        executed = self._inspected(lengths).op_counts().counts.operations
         smaller = Counted(executed, tasks.least_work(case, _middle(case, lengths)).operations)
         return found._replace(growth=_growth(case, part, smaller))
 
@@ -98,7 +98,7 @@ class _Counter:
         return [each._replace(part=part) for each in self._inspected(self._lengths(side)).kernels()]
 
     def chosen_side(self) -> int | None:
-        return counted_side(self._shape, self.first_side, self.tally)
+        return counted_side(self._shape, self.first_side, self.op_counts)
 
 
 def _cpu_code(case: Case) -> Code:
@@ -112,9 +112,9 @@ def _cpu_code(case: Case) -> Code:
     return Code(own_source(function), cpu=tuple(kernels))
 
 
-def _tally(case: Case) -> OpCounts | None:
+def _op_counts(case: Case) -> OpCounts | None:
     counter = _Counter(case)
-    return counter.tally(side) if (side := counter.chosen_side()) else None
+    return counter.op_counts(side) if (side := counter.chosen_side()) else None
 
 
 def _compiled_code(case: Case, card: GpuSpec) -> Code:
@@ -122,7 +122,7 @@ def _compiled_code(case: Case, card: GpuSpec) -> Code:
     arrays = [np.zeros(each.shape, each.dtype) for each in case.inputs.arrays]
     arrays.append(np.zeros(*tasks.layout_of(case, case.inputs.arrays)))
     code = implementation_for(case.variant, arrays[:-1])
-    return code.backend.load().compiled_code(code, arrays, case.values, card)
+    return code.backend.load().compiled_code(code, arrays, case.backend_values, card)
 
 
 def _trace_of(case: Case, part: Region) -> Trace:
@@ -130,7 +130,8 @@ def _trace_of(case: Case, part: Region) -> Trace:
     code = implementation_for(case.variant, arrays[:-1])
     if Analysis.TRACE not in code.backend.analyses:
         raise KernelError("the emulator runs only Python kernels")
-    return code.backend.load().trace(code, arrays, case.values)._replace(**_of_part(case, part))
+    found = code.backend.load().trace(code, arrays, case.backend_values)
+    return found._replace(**_of_part(case, part))
 
 
 def trace_of_whole(case: Case) -> Trace:
@@ -171,25 +172,27 @@ def code_query(case: Case, card: GpuSpec) -> Query[Code]:
     subject = "code", case.variant
     if case.variant.offers(Analysis.OP_COUNTS):
         key = _key("code", case, THREADS, CHUNK)
-        return Query(key, partial(_cpu_code, case), subject, "Reading the compiled code")
+        return Query(key, "Reading the compiled code", Step(partial(_cpu_code, case), subject))
     # Once compiled it is quick, and the occupancy beside a slider should follow it closely.
     key, task = (*_key("code", case), card), partial(_compiled_code, case, card)
-    return Query(key, task, subject, "Reading the compiled code", Priority.QUICK_PICTURE)
+    return Query(key, "Reading the compiled code", Step(task, subject, Priority.QUICK_PICTURE))
 
 
-def tally_query(case: Case) -> Query[OpCounts | None]:
+def op_counts_query(case: Case) -> Query[OpCounts | None]:
     """The case's operation counts, or None for a variant that is too slow to count."""
-    key = _key("tally", case, THREADS, CHUNK)
-    return Query(key, partial(_tally, case), ("tally", case.variant), "Counting operations")
+    key = _key("op counts", case, THREADS, CHUNK)
+    return Query(
+        key, "Counting operations", Step(partial(_op_counts, case), ("op counts", case.variant))
+    )
 
 
 def trace_query(case: Case) -> Query[Trace]:
     """The case's memory trace."""
     key = _key("trace", case, MAX_REGISTERS)
-    return Query(key, partial(_trace, case), ("trace", case.variant), "Tracing memory")
+    return Query(key, "Tracing memory", Step(partial(_trace, case), ("trace", case.variant)))
 
 
 def trace_growth_query(case: Case) -> Query[Growth | None]:
     """How the trace's accesses grow with the input, or None where a smaller trace faults."""
     key, task = _key("trace growth", case, MAX_REGISTERS), partial(_trace_growth, case)
-    return Query(key, task, ("trace", case.variant), "Counting accesses")
+    return Query(key, "Counting accesses", Step(task, ("trace", case.variant)))

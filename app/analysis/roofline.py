@@ -4,8 +4,9 @@ import hashlib
 import platform
 import time
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import msgspec
 import psutil
 
 from kernelscope.analysis.format import counted
@@ -15,11 +16,11 @@ from kernelscope.engines.core.errors import KernelError
 from kernelscope.engines.core.filter import Work
 from kernelscope.engines.core.knobs import CORES
 from kernelscope.engines.cuda.device import current_gpu
-from kernelscope.engines.cuda.gpu_specs import GpuSpec
+from kernelscope.engines.cuda.gpu_specs import GpuSpec, NoGpu
 from kernelscope.machine import version_of
 from kernelscope.scheduler.query import ASK_AGAIN, Query, Retry
-from kernelscope.scheduler.report import Report
-from kernelscope.scheduler.step import Priority
+from kernelscope.scheduler.state import JobState
+from kernelscope.scheduler.step import Priority, Step
 
 FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 30, 1800
 """After a disturbed measurement, findings do without for a while. The wait doubles each time."""
@@ -60,7 +61,7 @@ def _cpu_ceilings(afresh: bool, to_show: bool) -> CpuCeilings | Retry | None:
     memory = round(psutil.virtual_memory().total / 2**30)
     name = _cache_name("cpu", TARGET, TARGET_FEATURES, CORES, cpu.cache_sizes(), memory)
     if not afresh and (stored := recall(name)):
-        return CpuCeilings.from_json(stored)
+        return msgspec.convert(stored, CpuCeilings)
     failed_at, wait = recall(f"{name}-busy") or (0, 0)
     if not to_show and failed_at <= time.time() < failed_at + wait:
         return None
@@ -75,9 +76,8 @@ def _cpu_ceilings(afresh: bool, to_show: bool) -> CpuCeilings | Retry | None:
     if measured and not measured.disturbed:
         keep(name, measured)
     else:
-        keep(
-            f"{name}-busy", (time.time(), min(2 * wait, LONGEST_WAIT_SECONDS) or FIRST_WAIT_SECONDS)
-        )
+        next_wait = min(2 * wait, LONGEST_WAIT_SECONDS) or FIRST_WAIT_SECONDS
+        keep(f"{name}-busy", (time.time(), next_wait))
     return measured
 
 
@@ -90,12 +90,12 @@ def ceilings_query(measurement: int = 0, to_show: bool = False) -> Query[CpuCeil
     afresh = measurement > 0
     to_show = to_show or afresh
     key, task = ("ceilings", measurement, to_show), partial(_cpu_ceilings, afresh, to_show)
-    return Query(key, task, "ceilings", "Measuring this machine", Priority.TIMING, timed=True)
+    return Query(key, "Measuring this machine", Step(task, "ceilings", Priority.TIMING, timed=True))
 
 
 def _gpu_ceilings(afresh: bool) -> GpuCeilings:
-    if isinstance(gpu := current_gpu(), str):
-        raise KernelError(gpu)
+    if isinstance(gpu := current_gpu(), NoGpu):
+        raise KernelError(gpu.reason)
     from kernelscope.engines.cuda.microbench import measure_gpu
 
     name = _cache_name("gpu", gpu.card, gpu.driver, version_of("numba-cuda"))
@@ -106,21 +106,14 @@ def _gpu_ceilings(afresh: bool) -> GpuCeilings:
 def gpu_ceilings_query(measurement: int = 0) -> Query[GpuCeilings]:
     """The GPU's ceilings. It fails where there is no GPU that can be used."""
     key, task = ("gpu-ceilings", measurement), partial(_gpu_ceilings, measurement > 0)
-    doing = "Measuring the GPU"
-    return Query(
-        key,
-        task,
-        "gpu-ceilings",
-        doing,
-        Priority.TIMING,
-        timed=True,
-        uses_gpu=True,
-        spare_seconds=GPU_SECONDS,
+    step: Step[Any] = Step(
+        task, key[0], Priority.TIMING, timed=True, uses_gpu=True, spare_seconds=GPU_SECONDS
     )
+    return Query(key, "Measuring the GPU", step)
 
 
-def threads_of(report: Report) -> int:
-    threads = report.case.values.get("threads")
+def threads_of(state: JobState) -> int:
+    threads = state.case.values.get("threads")
     return threads if isinstance(threads, int) else 1
 
 
@@ -130,14 +123,14 @@ def published_roof(card: GpuSpec) -> Roof | None:
     return Roof(f"{card.name}, as published", 1e9 * card.memory_gb_per_s, 1e12 * card.tflops)
 
 
-def roof_for(report: Report, cpu: CpuCeilings | None, gpu: GpuCeilings | None) -> Roof | None:
+def roof_for(state: JobState, cpu: CpuCeilings | None, gpu: GpuCeilings | None) -> Roof | None:
     """The roof for the size that was timed. Its name says where it is not simply measured."""
-    if report.case.variant.uses_gpu:
+    if state.case.variant.uses_gpu:
         return Roof("GPU memory", gpu.memory, gpu.float32) if gpu else None
-    if cpu is None or report.work is None:
+    if cpu is None or state.estimate is None:
         return None
-    threads = threads_of(report)
-    level = cpu.level_for(report.work.bytes, threads)
+    threads = threads_of(state)
+    level = cpu.level_for(state.estimate.work.bytes, threads)
     parts = [f"{level.name} cache" if level.size else level.name, counted(threads, "thread")]
     if not cpu.is_measured_at(threads):
         parts.append("estimated")
@@ -148,11 +141,9 @@ def roof_for(report: Report, cpu: CpuCeilings | None, gpu: GpuCeilings | None) -
     return Roof(", ".join(parts), cpu.at(level.bandwidth, threads), cpu.at(cpu.float32, threads))
 
 
-def lower_bound_of(report: Report, card: GpuSpec) -> LowerBound | None:
+def lower_bound_of(state: JobState, card: GpuSpec) -> LowerBound | None:
     """For the whole input of a CUDA case that no GPU has timed."""
-    roof, work = published_roof(card), report.whole_work
-    if not (roof and work and card.link_gb_per_s) or not report.case.variant.uses_gpu:
-        return None
-    if report.timing:
+    roof, work = published_roof(card), state.estimate and state.estimate.whole_work
+    if state.timing or not (state.case.variant.uses_gpu and roof and work and card.link_gb_per_s):
         return None
     return LowerBound(work.bytes / (1e9 * card.link_gb_per_s), max(roof.seconds(work)))

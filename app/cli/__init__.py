@@ -29,13 +29,13 @@ def main(arguments: "Sequence[str] | None" = None) -> "NoReturn":
 
 def _run(arguments: "Sequence[str] | None") -> int:
     if arguments is not None:
-        from kernelscope.cli.exit_status import run_command
+        from kernelscope.cli.commands import run_command
 
         return run_command(arguments)
     from kernelscope.cli.interrupts import ignore_interrupts, noting_interrupts
 
     with noting_interrupts():
-        from kernelscope.cli.exit_status import run_process
+        from kernelscope.cli.commands import run_process
 
         status = run_process()
     ignore_interrupts()

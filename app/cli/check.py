@@ -8,24 +8,17 @@ from typing import Any
 from rich.text import Text
 
 from kernelscope.case import Inputs
-from kernelscope.cli.common import CaseOptions
-from kernelscope.cli.output import print_json, progress_bar, show
+from kernelscope.cli.common import CaseOptions, drive
+from kernelscope.cli.output import print_json, show
 from kernelscope.engines.core.image import Image
 from kernelscope.io.write import check_target, write_image
-from kernelscope.results import format as wording
+from kernelscope.result import result_for
 from kernelscope.results.file import Record
-from kernelscope.results.result import Result, case_fields
 from kernelscope.workflows.kernel_files import free_name
 from kernelscope.workflows.stress import Stress, outcome_text
 
 TRIAL_SECONDS = 30
 """The timeout, where none is given, so that an endless loop cannot hold up the user's CI."""
-_SIGNS = {
-    "ok": ("✓ ", "green"),
-    "wrong": ("✗ ", "red"),
-    "failed": ("✗ ", "red"),
-    "skipped": ("✗ ", "red"),
-}
 
 
 def _save(images: Sequence[Image], path: Path, is_stack: bool) -> list[Path]:
@@ -41,7 +34,7 @@ def check_variant(
     engine: str | None, variant: str | None, output: Path | None, **arguments: Any
 ) -> int:
     asked = CaseOptions.of(arguments | {"timeout": arguments["timeout"] or TRIAL_SECONDS})
-    with asked.session() as session, progress_bar() as bar:
+    with asked.session() as session:
         images = asked.opened()
         case = asked.case(engine, variant, Inputs.of(asked.filter, asked.filter.accept(images)))
         like = images[0] if case.inputs.is_stack else images[0].first_page()
@@ -49,21 +42,15 @@ def check_variant(
             check_target(output, like.pixels.shape, like.pixels.dtype, like.is_stack)
             asked.check_not_input(output)
         fixed = [name.replace("_", "-") for name in asked.values]
-        stress, line = Stress(case, images, asked.values, fixed), bar.add_task("", total=None)
-        while (outcome := stress.outcome) is None:
-            session.ask([query := stress.query])
-            bar.update(line, description=query.label, refresh=True)
-            while (reply := session.replies()[query]) is None:
-                session.advance()
-            stress.take(reply)
+        outcome = drive(session, Stress(case, images, asked.values, fixed))
         machine = session.wait_until_ready().machine
     failing = outcome.failing
-    shown = replace(failing.case, variant=case.variant) if failing else case
     saved = _save(failing.images, output, like.is_stack) if failing and output else []
     if asked.as_json:
         is_emulated = case.variant.uses_gpu and not machine["gpu"]
-        result = Result(
-            **case_fields(shown),
+        result = replace(
+            result_for(failing.case if failing else case),
+            notes=[],
             shape=list(failing.images[0].spatial_shape) if failing else [],
             status=outcome.status,
             message=outcome.message,
@@ -72,9 +59,8 @@ def check_variant(
         )
         print_json(Record([result], machine).document())
     else:
-        name = f"{case.variant.engine} {case.variant.name}"
-        sign, colour = _SIGNS[outcome.status]
-        show(Text(sign + outcome_text(name, outcome, wording.knobs_text(shown)), colour))
+        sign, colour = ("✓", "green") if outcome.status == "ok" else ("✗", "red")
+        show(Text(f"{sign} {outcome_text(case.variant, outcome)}", colour))
         if failing:
             names = " and ".join(map(str, saved))
             smallest = "" if failing.is_given else "That is the smallest input that failed. "

@@ -1,14 +1,23 @@
-"""Each command's arguments. The work is imported only when needed, so the window opens fast."""
+"""Each command's arguments and exit status. The work is imported late, so the window opens fast."""
 
 import difflib
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
 from kernelscope.cli import options
-from kernelscope.engines.core import registry
-from kernelscope.engines.core.errors import InputError, unknown_name
+from kernelscope.engines.core.errors import InputError, KernelError, unknown_name
+from kernelscope.engines.core.registry import registry
+from kernelscope.io.text import printable
+
+FAILED, BAD_USAGE = 1, 2
 
 
 class _WindowByDefault(click.Group):
@@ -62,13 +71,13 @@ def window(files: tuple[Path, ...], kernels: tuple[Path, ...], max_pixels: int) 
     if problem := window_problem():
         raise InputError(problem)
     # The compute process starts first, so that it loads numba while this one loads Qt.
-    with Session(keep_spare=True) as session:
+    with Session(interactive=True, precompiles=True) as session:
         from kernelscope.ui.application import run_window
 
         return run_window(session, (*files, *kernels), max_pixels)
 
 
-@cli.command("list", cls=options.Listing)
+@cli.command("list", cls=options.WithKernels)
 @options.as_json
 def list_(as_json: bool) -> None:
     """Show the filters, variants, parameters and engines."""
@@ -108,6 +117,7 @@ def compare(**arguments: Any) -> int:
 @options.several_cases
 @click.option("--size", metavar="VALUE", help="The input's side, or columns x rows.")
 @click.option("--find-best", is_flag=True, help="Search the knobs, or those given as lists.")
+@click.option("--clean-image", type=Path, metavar="FILE", help="Rate outputs against it, as PSNR.")
 @options.case_options
 def sweep(**arguments: Any) -> int:
     """Check and time a case over one or two flags' values. The default is multicore tuned.
@@ -174,7 +184,7 @@ def bench(filter_names: tuple[str, ...], as_json: bool) -> None:
     """Time the tuned variants beside their fastest peers."""
     from kernelscope.cli.bench import show_benchmarks
 
-    show_benchmarks(filter_names or tuple(registry.filters()), as_json)
+    show_benchmarks(filter_names or tuple(registry.filters), as_json)
 
 
 @cli.command()
@@ -188,3 +198,49 @@ def doctor(gpu: bool, ceilings: bool, as_json: bool) -> int:
     from kernelscope.cli.doctor import examine
 
     return examine(gpu, ceilings, as_json)
+
+
+def _fail(message: str, status: int) -> int:
+    with suppress(OSError):  # Standard error may be full or closed too.
+        click.echo(f"kernelscope: {printable(' '.join(message.split()))}", err=True)
+    return status
+
+
+def run_command(arguments: Sequence[str] | None) -> int:
+    """Run a command, and turn what can go wrong outside the program into one line and a status.
+
+    A closed pipe ends it in silence, as click and rich arrange.
+    """
+    try:
+        status = cli.main(arguments, prog_name="kernelscope", standalone_mode=False)
+        if sys.stdout:
+            sys.stdout.flush()
+    except click.ClickException as error:
+        return _fail(error.format_message(), BAD_USAGE)
+    except InputError as error:
+        return _fail(str(error), BAD_USAGE)
+    except KernelError as error:
+        return _fail(str(error), FAILED)
+    except click.Abort:
+        raise KeyboardInterrupt from None
+    except MemoryError:
+        return _fail("there is not enough memory", FAILED)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        return _fail(f"cannot go on: {where}{(error.strerror or str(error)).lower()}", FAILED)
+    return int(status or 0)
+
+
+def run_process() -> int:
+    """`run_command` on the process's arguments, with settings that a library must leave alone."""
+    # A bad file should give our one line, and none of its decoder's.
+    for decoder in "tifffile", "imagecodecs":
+        logging.getLogger(decoder).setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    status = run_command(None)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:  # Python would try again as it exits, and complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    return status

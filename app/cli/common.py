@@ -6,32 +6,24 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
-from kernelscope.analysis.diagnosis import Diagnosis, Evidence
 from kernelscope.case import Case, Inputs
 from kernelscope.cli.output import progress_bar, show_printed
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.errors import InputError
 from kernelscope.engines.core.filter import Filter
 from kernelscope.engines.core.image import Image
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.cuda.gpu_specs import USUAL_CARD, GpuSpec, find_card, named_card
 from kernelscope.io.opening import open_files
 from kernelscope.io.samples import load_sample
 from kernelscope.results.export import check_export
-from kernelscope.scheduler.query import AnyQuery, AnyReply
-from kernelscope.scheduler.report import Report
+from kernelscope.scheduler.query import Query, Reply
 from kernelscope.scheduler.session import Session
-from kernelscope.scheduler.step import Activity
-from kernelscope.worker.main import Answer
+from kernelscope.scheduler.state import JobState
+from kernelscope.scheduler.workflow import Fetch, Outcome, Workflow
+from kernelscope.worker.main import Answer, Value
 from kernelscope.workflows.kernel_files import adopt, loading_query, read_kernels
 
 REDRAW_SECONDS = 0.25
-_SHOWN_FIRST = (
-    Activity.COMPILING,
-    Activity.RUNNING,
-    Activity.EMULATING,
-    Activity.CHECKING,
-    Activity.TIMING,
-)
 
 
 @dataclass(frozen=True)
@@ -98,7 +90,7 @@ def load_kernels(paths: Sequence[Path], timeout: float | None) -> None:
     query = loading_query([read_kernels(each) for each in paths])
     names = tuple(each.name for each in paths)
     with Session(timeout=timeout) as session:
-        reply = answered(session, [query])[query]
+        reply = ask(session, query)
         show_printed(", ".join(names), session.printed_by(query))
     if not isinstance(reply, Answer):
         where = "" if reply.reason.startswith(names) else f"{', '.join(names)}: "
@@ -106,60 +98,26 @@ def load_kernels(paths: Sequence[Path], timeout: float | None) -> None:
     adopt(reply.value)
 
 
-def _doing(session: Session) -> str:
-    unfinished = session.reports().values()
-    for activity in _SHOWN_FIRST:
-        for report in (each for each in unfinished if each.activity == activity):
-            share = "" if report.progress is None else f" {report.progress:.0%}"
-            return f"{activity} {report.case.variant.engine} {report.case.variant.name}{share}"
-    open_queries = (asked for asked, reply in session.replies().items() if reply is None)
-    return next((asked.label for asked in open_queries), "Starting")
-
-
-def _work(session: Session, follow_up: Callable[[], None] = lambda: None) -> None:
+def drive(
+    session: Session, workflow: Workflow[Outcome], on_progress: Callable[[], None] = lambda: None
+) -> Outcome:
+    """Take a workflow to its end, under a progress bar."""
+    session.halt()  # An earlier workflow's arrays are let go.
     with progress_bar() as bar:
         line, drawn = bar.add_task(""), 0.0
-        while session.is_busy:
-            session.advance()
-            follow_up()
+        while not session.follow(workflow):
             if time.monotonic() - drawn > REDRAW_SECONDS:
-                done = [not each.activity for each in session.reports().values()]
-                done += [each is not None for each in session.replies().values()]
-                doing, drawn = _doing(session), time.monotonic()
-                bar.update(
-                    line, completed=sum(done), total=len(done), description=doing, refresh=True
-                )
+                (label, done, total), drawn = workflow.progress, time.monotonic()
+                bar.update(line, completed=done, total=total, description=label, refresh=True)
+                on_progress()
+            session.advance()
+    return workflow.outcome()
 
 
-def finish(session: Session, cases: Sequence[Case]) -> list[Report]:
-    """Work through the cases under a progress bar."""
-    session.submit(cases)
-    _work(session)
-    reports = session.reports()
-    return [reports[case] for case in cases]
+def finish(session: Session, cases: Sequence[Case]) -> list[JobState]:
+    states = drive(session, Fetch(cases)).states
+    return [states[case] for case in cases]
 
 
-def investigate(session: Session, cases: Sequence[Case], card: GpuSpec) -> list[Evidence]:
-    """`finish`, with the further work that findings rest on."""
-    further: dict[Case, None] = {}
-
-    def diagnoses() -> list[Diagnosis]:
-        reports = session.reports()
-        return [Diagnosis(reports[case], card) for case in cases]
-
-    def follow_up() -> None:
-        present = diagnoses()
-        if new := [case for each in present for case in each.cases if case not in further]:
-            further.update(dict.fromkeys(new))
-            session.submit([*cases, *further], retry=False)
-        session.ask([query for each in present for query in each.queries])
-
-    session.submit(cases)
-    _work(session, follow_up)
-    return [each.evidence(session.replies().get, session.reports().get) for each in diagnoses()]
-
-
-def answered(session: Session, queries: Sequence[AnyQuery]) -> dict[AnyQuery, AnyReply]:
-    session.ask(queries)
-    _work(session)
-    return {asked: reply for asked, reply in session.replies().items() if reply is not None}
+def ask(session: Session, query: Query[Value]) -> Reply[Value]:
+    return drive(session, Fetch(queries=[query])).replies[query]

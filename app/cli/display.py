@@ -61,10 +61,9 @@ def window_problem() -> str | None:
         return f"there is no display: run it on a desktop, or over 'ssh -X'. {_WITHOUT}"
     uses_x = platform == "xcb" or not (platform or os.environ.get("WAYLAND_DISPLAY"))
     folder = Path(qt.origin).parent / "Qt"
-    needed = [
-        folder / "lib" / "libQt6Gui.so.6",
-        *[folder / "plugins/platforms/libqxcb.so"] * uses_x,
-    ]
+    needed = [folder / "lib/libQt6Gui.so.6"]
+    if uses_x:
+        needed.append(folder / "plugins/platforms/libqxcb.so")
     if missing := missing_libraries(needed):
         packages = " ".join(dict.fromkeys(map(debian_package, missing)))
         return (

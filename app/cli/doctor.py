@@ -7,23 +7,23 @@ from rich.text import Text
 
 from kernelscope.analysis.format import ceilings_notes, ceilings_table
 from kernelscope.analysis.roofline import ceilings_query, gpu_ceilings_query
-from kernelscope.cli.common import answered, finish
+from kernelscope.cli.common import ask, finish
 from kernelscope.cli.display import window_problem
 from kernelscope.cli.output import print_json, show, table
-from kernelscope.cli.run import show_reports
-from kernelscope.engines.core import registry
+from kernelscope.cli.run import show_states
 from kernelscope.engines.core.ceilings import CpuCeilings, GpuCeilings
 from kernelscope.engines.core.disk_cache import FOLDER_VARIABLE, cache_folder
 from kernelscope.engines.core.errors import KernelError
+from kernelscope.engines.core.registry import registry
+from kernelscope.engines.cpu.thread_pool import pool_name
 from kernelscope.engines.cuda import device
 from kernelscope.engines.cuda.cubin import find_disassembler
-from kernelscope.engines.cuda.gpu_specs import GpuSpec
+from kernelscope.engines.cuda.gpu_specs import Gpu, GpuSpec, NoGpu
 from kernelscope.machine import describe_machine
 from kernelscope.measure.timing import duration_text
 from kernelscope.results.file import Record
-from kernelscope.results.result import result_of
-from kernelscope.scheduler.report import Report
 from kernelscope.scheduler.session import Session
+from kernelscope.scheduler.state import JobState
 from kernelscope.worker.main import Answer
 from kernelscope.workflows import gpu_selftest
 
@@ -53,7 +53,7 @@ class Tuned(NamedTuple):
 class Proof(NamedTuple):
     """What the self-test on a GPU found."""
 
-    reports: dict[str, list[Report]]
+    states: dict[str, list[JobState]]
     ceilings: GpuCeilings | None
     compared: int
     problems: list[str]
@@ -61,48 +61,48 @@ class Proof(NamedTuple):
     notes: list[str]
 
 
-def _behaves(report: Report) -> bool:
+def _behaves(state: JobState) -> bool:
     """A pitfall is expected to be wrong, but never to fail."""
-    return report.is_right or (report.case.variant.pitfall and not report.failure)
+    return state.is_right or (state.case.variant.pitfall and not state.has_failed)
 
 
 def prove(session: Session, card: GpuSpec, filter_names: list[str]) -> Proof:
-    reports: dict[str, list[Report]] = {}
+    states: dict[str, list[JobState]] = {}
     compared, problems, tuned, notes = 0, list[str](), [], list[str]()
 
     def answer(query: Any, complaints: list[str] = problems) -> Any:
-        if isinstance(reply := answered(session, [query])[query], Answer):
+        if isinstance(reply := ask(session, query), Answer):
             return reply.value
         complaints.append(f"{query.label}: {reply.reason}")
         return None
 
     ceilings = answer(gpu_ceilings_query(1))
     for name in filter_names:
-        reports[name] = finish(session, gpu_selftest.real_cases(registry.find_filter(name)))
-        for report in reports[name]:
-            case = report.case
-            if not _behaves(report):
-                problems.append(f"{name} {case.variant.name}: {report.message}")
-            if case.variant.name != "tuned" or report.failure:
+        states[name] = finish(session, gpu_selftest.real_cases(registry.find_filter(name)))
+        for state in states[name]:
+            case = state.case
+            if not _behaves(state):
+                problems.append(f"{name} {case.variant.name}: {state.result.message}")
+            if case.variant.name != "tuned" or state.has_failed:
                 continue
             if agreement := answer(gpu_selftest.agreement_query(case, card)):
                 compared += agreement.compared
                 problems += agreement.differences
-            if report.is_right and report.timing and not report.crop:
+            if state.is_right and state.timing and not state.crop:
                 moved = case.filter.work(*case.inputs.arrays, **dict(case.parameters)).bytes
-                seconds, peer = report.timing.median, answer(gpu_selftest.peer_query(case), notes)
-                for who, timing in ("Our", report.timing), ("CuPy's", peer):
+                seconds, peer = state.timing.median, answer(gpu_selftest.peer_query(case), notes)
+                for who, timing in ("Our", state.timing), ("CuPy's", peer):
                     if timing and timing.includes_host:
                         notes.append(f"{who} time for {name} includes the host.")
                 peer_ms = peer and 1000 * peer.wall
                 tuned.append(Tuned(name, 1000 * seconds, moved / seconds / 1e9, peer_ms))
-    return Proof(reports, ceilings, compared, problems, tuned, notes)
+    return Proof(states, ceilings, compared, problems, tuned, notes)
 
 
 def show_proof(proof: Proof) -> None:
-    for name, reports in proof.reports.items():
+    for name, states in proof.states.items():
         show(Text(f"\n{name}", "bold"))
-        show_reports(reports, None)
+        show_states(states, None)
     if top := proof.ceilings:
         show(
             f"\nCopy within the device {top.memory / 1e9:,.0f} GB/s, upload {top.upload / 1e9:.1f} "
@@ -129,7 +129,7 @@ def show_proof(proof: Proof) -> None:
     show(f"\nThe occupancy calculator was compared with the driver {proof.compared} times.")
     for problem in proof.problems:
         show(Text(f"✗ {problem}", "red"))
-    if cropped := sum(bool(each.crop) for reports in proof.reports.values() for each in reports):
+    if cropped := sum(bool(each.crop) for states in proof.states.values() for each in states):
         show(f"{cropped} slow variants were checked on a crop only.")
     if not proof.problems:
         show(Text("✓ Everything agrees.", "green"))
@@ -147,13 +147,13 @@ def _proof_fields(proof: Proof) -> dict[str, Any]:
 
 def _measure_ceilings(has_gpu: bool) -> Measured:
     with Session() as session:
-        (cpu,) = answered(session, [ceilings_query(1)]).values()
+        cpu = ask(session, ceilings_query(1))
     if not isinstance(cpu, Answer):
         raise KernelError(cpu.reason)
     if not has_gpu:
         return Measured(cpu.value)
     with Session(timeout=GPU_CEILINGS_SECONDS) as session:
-        (gpu,) = answered(session, [gpu_ceilings_query(1)]).values()
+        gpu = ask(session, gpu_ceilings_query(1))
     if isinstance(gpu, Answer):
         return Measured(cpu.value, gpu.value)
     return Measured(cpu.value, gpu_problem=gpu.reason)
@@ -177,10 +177,10 @@ def _ceilings_fields(ceilings: Measured) -> dict[str, Any]:
 
 def _engine_text() -> str:
     """What runs CUDA kernels. A GPU is tried, since it may be full, taken or broken."""
-    if isinstance(device.current_gpu(), str):
+    if isinstance(device.current_gpu(), NoGpu):
         return device.engine_text()
     with Session(timeout=GPU_CEILINGS_SECONDS) as session:
-        (reply,) = answered(session, [gpu_selftest.usable_query()]).values()
+        reply = ask(session, gpu_selftest.usable_query())
     problem = "" if isinstance(reply, Answer) else f"; it cannot be used: {reply.reason}"
     return device.engine_text() + problem
 
@@ -188,23 +188,22 @@ def _engine_text() -> str:
 def examine(prove_gpu: bool, measure: bool, as_json: bool) -> int:
     machine, gpu, cache, proof = describe_machine(), device.current_gpu(), cache_folder(), None
     has_compiler = importlib.util.find_spec("numba_cuda") is not None
-    has_disassembler = has_compiler and find_disassembler()
+    has_nvdisasm = has_compiler and find_disassembler()
     findings = {
+        "thread_pool": pool_name(),
         "cuda": _engine_text(),
         "cuda_compiler": "installed" if has_compiler else "missing: install numba-cuda[cu12]",
-        "disassembler": "installed"
-        if has_disassembler
-        else "missing: install nvidia-cuda-nvdisasm",
+        "disassembler": "installed" if has_nvdisasm else "missing: install nvidia-cuda-nvdisasm",
         "window": window_problem() or "can open",
         "cache": str(cache or f"not writable, so every start compiles: set {FOLDER_VARIABLE}"),
     }
-    if prove_gpu and not isinstance(gpu, str):
+    if prove_gpu and isinstance(gpu, Gpu):
         with Session(timeout=CASE_SECONDS) as session:
-            proof = prove(session, gpu.card, list(registry.filters()))
-    ceilings = _measure_ceilings(not isinstance(gpu, str)) if measure else None
+            proof = prove(session, gpu.card, list(registry.filters))
+    ceilings = _measure_ceilings(isinstance(gpu, Gpu)) if measure else None
     if as_json:
-        reports = [report for each in proof.reports.values() for report in each] if proof else []
-        shown = Record([result_of(each) for each in reports], machine).document()
+        states = [state for each in proof.states.values() for state in each] if proof else []
+        shown = Record([each.result for each in states], machine).document()
         shown |= {"ceilings": _ceilings_fields(ceilings)} if ceilings else {}
         print_json(shown | findings | (_proof_fields(proof) if proof else {}))
     else:
@@ -212,6 +211,7 @@ def examine(prove_gpu: bool, measure: bool, as_json: bool) -> int:
             ("System", machine["system"]),
             ("Processor", f"{machine['cpu']}, {machine['cores']} cores, {machine['vectors']}"),
             ("Memory", f"{machine['memory_gb']} GB"),
+            ("Thread pool", findings["thread_pool"]),
             ("CUDA engine", findings["cuda"]),
             ("CUDA compiler", findings["cuda_compiler"]),
             ("Disassembler", findings["disassembler"]),
@@ -228,7 +228,7 @@ def examine(prove_gpu: bool, measure: bool, as_json: bool) -> int:
                 show(note)
         if proof:
             show_proof(proof)
-        elif prove_gpu:
-            show(f"\nNothing was run on a GPU: {gpu}.")
+        elif prove_gpu and isinstance(gpu, NoGpu):
+            show(f"\nNothing was run on a GPU: {gpu.reason}.")
             show("It needs an NVIDIA card of compute capability 5.0 or more, and driver 525.")
     return int(prove_gpu and (proof is None or bool(proof.problems)))

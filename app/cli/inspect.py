@@ -9,7 +9,7 @@ from kernelscope import api
 from kernelscope.analysis import format as words
 from kernelscope.analysis.queries import code_query, trace_query
 from kernelscope.case import Case, Inputs
-from kernelscope.cli.common import CaseOptions, answered
+from kernelscope.cli.common import CaseOptions, drive
 from kernelscope.cli.output import print_json, show, table
 from kernelscope.engines.core.code import Code, CpuKernel, GpuKernel
 from kernelscope.engines.core.errors import InputError, KernelError
@@ -18,9 +18,10 @@ from kernelscope.engines.cuda.occupancy import waves_of
 from kernelscope.engines.cuda.traces import Trace
 from kernelscope.io.text import printable_lines
 from kernelscope.machine import describe_machine
+from kernelscope.result import FORMAT, result_for
 from kernelscope.results import format as wording
-from kernelscope.results.result import FORMAT, case_fields
 from kernelscope.scheduler.query import AnyQuery
+from kernelscope.scheduler.workflow import Fetch
 from kernelscope.worker.main import Failure
 
 SHOWN_ACCESSES = 14
@@ -65,14 +66,11 @@ def show_occupancy(
 
 def _gpu_fields(kernel: GpuKernel) -> dict[str, Any]:
     cubin = kernel.cubin
+    counts = "registers", "spill_bytes", "local_bytes", "instructions", "float64_instructions"
     return {
         "name": kernel.name,
-        "registers": cubin.registers,
+        **{name: getattr(cubin, name) for name in counts},
         "shared_bytes": kernel.shared_bytes,
-        "spill_bytes": cubin.spill_bytes,
-        "local_bytes": cubin.local_bytes,
-        "instructions": cubin.instructions,
-        "float64_instructions": cubin.float64_instructions,
         "counted": "SASS" if cubin.sass else "PTX",
         "target": cubin.target,
         "grid": kernel.launch.grid,
@@ -149,8 +147,8 @@ def _show_trace(trace: Trace) -> None:
             each.place,
             each.text,
             f"{each.space} {each.kind}",
-            Text(words.cost_text(each), "red" * words.is_wasteful(each)),
-            f"{each.efficiency:.0%}" * (each.space == "global"),
+            Text(words.cost_text(each), "red" if words.is_wasteful(each) else ""),
+            f"{each.efficiency:.0%}" if each.space == "global" else "",
         )
         for each in trace.accesses[:SHOWN_ACCESSES]
     ]
@@ -184,25 +182,28 @@ def inspect_case(
         case: Case = asked.case(engine, variant, Inputs.of(asked.filter, asked.images()))
         card, on_gpu = asked.card(session), case.variant.uses_gpu
         queries: list[AnyQuery] = [code_query(case, card), *([trace_query(case)] if on_gpu else [])]
-        compiled, *traced = map(answered(session, queries).__getitem__, queries)
+        compiled, *traced = map(drive(session, Fetch(queries=queries)).replies.__getitem__, queries)
     if isinstance(compiled, Failure):
         raise KernelError(compiled.reason)
     code: Code = compiled.value
     trace = next((each.value for each in traced if not isinstance(each, Failure)), None)
     notes = [f"There is no trace: {e.reason}." for e in traced if isinstance(e, Failure)]
+    described = result_for(case)
     if asked.as_json:
         found = {
             "kernels": [*map(_gpu_fields, code.gpu), *map(_cpu_fields, code.cpu)],
             "trace": trace and _trace_fields(trace),
         }
-        result = case_fields(case) | (_card_fields(card) if on_gpu else {}) | {"notes": notes}
+        names = "filter", "variant", "engine", "parameters", "knobs"
+        result = {name: getattr(described, name) for name in names}
+        result |= (_card_fields(card) if on_gpu else {}) | {"notes": notes}
         print_json(
             {"format": FORMAT, "machine": describe_machine(), **found, "results": [result | found]}
         )
         return
     name = f"{case.variant.engine} {case.variant.name}"
-    title = ", ".join(filter(None, (asked.filter_name, name, wording.knobs_text(case))))
-    show(Text(title + f", for {_card_text(card)}" * on_gpu + "\n", "bold"))
+    title = ", ".join(filter(None, (asked.filter_name, name, wording.knobs_text(described))))
+    show(Text(f"{title}, for {_card_text(card)}\n" if on_gpu else f"{title}\n", "bold"))
     _show_code(code, with_listings)
     if trace:
         _show_trace(trace)

@@ -5,21 +5,17 @@ from typing import Any
 from rich.text import Text
 
 from kernelscope.cli.output import print_json, show, table
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.filter import Filter
-from kernelscope.engines.core.knobs import CORES, ENGINES, is_gpu_engine
+from kernelscope.engines.core.knobs import CORES, ENGINES, THREADS, is_gpu_engine
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.settings import Setting
-from kernelscope.engines.core.variant import Variant
 from kernelscope.engines.cuda import device
-from kernelscope.results.result import FORMAT
+from kernelscope.engines.cuda.gpu_specs import NoGpu
+from kernelscope.result import FORMAT
 
 
 def _setting(setting: Setting) -> dict[str, Any]:
     return {"name": setting.name, "default": setting.plain(setting.default), "help": setting.help}
-
-
-def _variants(definition: Filter) -> list[Variant]:
-    return [each for engine in ENGINES for each in registry.ladder(definition.name, engine)]
 
 
 def _filter(definition: Filter) -> dict[str, Any]:
@@ -36,14 +32,14 @@ def _filter(definition: Filter) -> dict[str, Any]:
                 "pitfall": each.pitfall,
                 "knobs": [_setting(knob) for knob in each.knobs],
             }
-            for each in _variants(definition)
+            for each in registry.variants_of(definition.name)
         ],
     }
 
 
 def _engines() -> list[dict[str, Any]]:
-    is_emulated = isinstance(device.current_gpu(), str) and not device.import_problem()
-    details = "one thread", f"up to {2 * CORES} threads on {CORES} cores", device.engine_text()
+    is_emulated = isinstance(device.current_gpu(), NoGpu) and not device.import_problem()
+    details = "one thread", f"up to {THREADS.high} threads on {CORES} cores", device.engine_text()
     return [
         {"name": name, "detail": detail, "emulated": is_gpu_engine(name) and is_emulated}
         for name, detail in zip(ENGINES, details, strict=True)
@@ -56,15 +52,15 @@ def _show_filter(definition: Filter) -> None:
         rows = [(f"--{each.name}", each.text(each.default), each.help) for each in settings]
         show(table(("Flag", "Default", "Meaning"), rows), "")
     engines_of: dict[tuple[str, str], list[str]] = {}
-    for each in _variants(definition):
-        name = each.name + " †" * each.pitfall
+    for each in registry.variants_of(definition.name):
+        name = f"{each.name} †" if each.pitfall else each.name
         engines_of.setdefault((name, each.idea), []).append(each.engine)
     ladder = [(name, ", ".join(engines), idea) for (name, idea), engines in engines_of.items()]
     show(table(("Variant", "Engines", "Idea"), ladder), "")
 
 
 def show_catalogue(as_json: bool) -> None:
-    definitions = registry.filters().values()
+    definitions = registry.filters.values()
     if as_json:
         filters = [_filter(each) for each in definitions]
         print_json({"format": FORMAT, "filters": filters, "engines": _engines()})

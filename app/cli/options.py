@@ -2,14 +2,15 @@
 
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.knobs import ALL_KNOBS
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.settings import Setting, Switch
 from kernelscope.io.read import MAX_PIXELS
 
@@ -43,8 +44,6 @@ def _values_after(flag: str, arguments: Sequence[str]) -> list[str]:
 class WithKernels(click.Command):
     """Loads `--kernels` before it reads the other arguments, since a file brings its own flags."""
 
-    has_settings = True
-
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         option = click.Option(
@@ -59,14 +58,9 @@ class WithKernels(click.Command):
             given = _values_after("--timeout", args)
             limits = (float(each) for each in given if re.fullmatch(r"\d*\.?\d+", each))
             load_kernels(paths, max([LEAST_LOADING_SECONDS, *limits]))
-        self.params = [*self._fixed, *(setting_flags(args) if self.has_settings else ())]
+        has_case = any(each.name == "filter_name" for each in self._fixed)
+        self.params = [*self._fixed, *(setting_flags(args) if has_case else ())]
         return super().parse_args(ctx, args)
-
-
-class Listing(WithKernels):
-    """A command that takes `--kernels`, but no parameters or knobs."""
-
-    has_settings = False
 
 
 def case_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -130,11 +124,19 @@ def several_cases(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def _flag(setting: Setting, owners: list[str]) -> click.Option:
-    flag, short = f"--{setting.name}", [f"-{setting.short}"] if setting.short else []
-    default = setting.text(setting.default)
-    detail = f"{', '.join(owners)}; default: {default}" if owners else "a knob"
-    about = f"{setting.help}  [{detail}]"
+def _flag(uses: list[tuple[Setting, str]]) -> click.Option:
+    """One flag for the settings of one name, each with its filter, or with "" if it is a knob."""
+    setting = uses[0][0]
+    flag, short = f"--{setting.name}", [f"-{each.short}" for each, _ in uses if each.short][:1]
+    meanings: dict[tuple[str, str], list[str]] = {}
+    for each, owner in uses:
+        if owner:
+            meanings.setdefault((each.help, each.text(each.default)), []).append(owner)
+    parts = [
+        f"{meaning}  [{', '.join(owners)}; default: {default}]"
+        for (meaning, default), owners in meanings.items()
+    ]
+    about = "  ".join(parts) or f"{setting.help}  [a knob]"
     if isinstance(setting, Switch):
         both = f"{flag}/--no-{setting.name}"
         return click.Option([both, *short, setting.keyword], help=about, default=None)
@@ -143,16 +145,16 @@ def _flag(setting: Setting, owners: list[str]) -> click.Option:
 
 def setting_flags(arguments: Sequence[str]) -> list[click.Option]:
     """One for each parameter, option and knob. The case that it reaches checks its value."""
-    settings: dict[str, tuple[Setting, list[str]]] = {}
+    settings: dict[str, list[tuple[Setting, str]]] = defaultdict(list)
     # One filter's switch may be another's number, so the filter that is named goes first.
-    for definition in sorted(registry.filters().values(), key=lambda f: f.name not in arguments):
+    for definition in sorted(registry.filters.values(), key=lambda f: f.name not in arguments):
         for setting in (*definition.parameters, *definition.options):
-            settings.setdefault(setting.name, (setting, []))[1].append(definition.name)
+            settings[setting.name].append((setting, definition.name))
         for knob in registry.users_knobs(definition.name):
-            settings.setdefault(knob.name, (knob, []))
+            settings[knob.name].append((knob, ""))
     for knob in ALL_KNOBS:
-        settings.setdefault(knob.name, (knob, []))
-    return [_flag(setting, owners) for setting, owners in settings.values()]
+        settings[knob.name].append((knob, ""))
+    return [_flag(uses) for uses in settings.values()]
 
 
 def split_list(given: Sequence[str]) -> list[str]:

@@ -1,98 +1,109 @@
 """The `run` and `compare` commands."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
 from rich.text import Text
 
-from kernelscope.analysis.diagnosis import Evidence
+from kernelscope.analysis.diagnosis import Diagnosis
 from kernelscope.analysis.lower_bound import lower_bound_text
 from kernelscope.case import Case, Inputs
-from kernelscope.cli.common import CaseOptions, investigate
+from kernelscope.cli.common import CaseOptions, drive
 from kernelscope.cli.options import split_list
 from kernelscope.cli.output import print_json, show, show_printed, table
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.errors import InputError, KernelError, unknown_name
 from kernelscope.engines.core.filter import Layout
 from kernelscope.engines.core.image import Image
 from kernelscope.engines.core.knobs import ENGINES
+from kernelscope.engines.core.registry import engine_problem, registry
 from kernelscope.engines.core.variant import Variant
+from kernelscope.engines.cuda.gpu_specs import GpuSpec
 from kernelscope.io.write import check_target, write_image
+from kernelscope.result import FAULTS, with_speedup
 from kernelscope.results import format as wording
 from kernelscope.results.export import export
 from kernelscope.results.file import Record
-from kernelscope.results.result import FAULTS, result_with_findings, status_of, with_speedup
-from kernelscope.scheduler.report import Report
 from kernelscope.scheduler.session import Session
+from kernelscope.scheduler.state import JobState
 
 _COLOURS = {"ok": "green", "wrong": "red", "failed": "red", "skipped": "dim"}
 
 
-def show_reports(reports: Sequence[Report], baseline: Report | None) -> None:
-    cells = {report: wording.live_cells(report, baseline) for report in reports}
+def show_states(states: Sequence[JobState], baseline: JobState | None) -> None:
+    cells = {
+        s: wording.cells_against(s.result, baseline.result if baseline else None) for s in states
+    }
     rows: list[Sequence[str | Text]] = []
-    for report in reports:
-        variant, knobs = report.case.variant, wording.knobs_text(report.case)
-        verdict, *figures = wording.columns_of(cells[report]).values()
-        coloured = Text(verdict, _COLOURS[status_of(report)])
-        rows.append((variant.engine, variant.name, knobs, coloured, *figures))
+    for state in states:
+        verdict, *figures = wording.columns_of(cells[state]).values()
+        result, coloured = state.result, Text(verdict, _COLOURS[state.result.status])
+        rows.append((result.engine, result.variant, wording.knobs_text(result), coloured, *figures))
     headings = "Engine", "Variant", "Knobs", *wording.COLUMNS
     show(table(headings, rows, numeric=headings[4:]))
     show()
-    for report in reports:
-        is_whole = not report.crop and report.reference and not report.reference.note
-        message = "" if report.is_right and is_whole and len(reports) > 1 else report.message
-        if report.details and len(reports) == 1:
-            message += f"\n\n{report.details}"
-        parts = cells[report].values, message, cells[report].transfers
+    for state in states:
+        is_whole = not state.crop and state.reference and not state.reference.note
+        message = "" if state.is_right and is_whole and len(states) > 1 else state.result.message
+        if state.failure and state.failure.details and len(states) == 1:
+            message += f"\n\n{state.failure.details}"
+        parts = cells[state].values, message, cells[state].transfers
         if details := "; ".join(filter(None, parts)):
-            show(f"{report.case.variant.engine} {report.case.variant.name}: {details}")
-    if any(report.crop for report in reports):
+            show(f"{state.result.engine} {state.result.variant}: {details}")
+    if any(state.crop for state in states):
         show("Slow cases ran on a crop, and ≈ marks an estimate for the whole. --full runs it all.")
-    if any(report.emulated for report in reports):
+    if any(state.result.emulated for state in states):
         show("With no GPU, CUDA kernels are emulated: the verdict is real, and there is no time.")
 
 
-def _record(
-    session: Session, images: Sequence[Image], evidence: Sequence[Evidence], baseline: int | None
-) -> Record:
-    results = [result_with_findings(each) for each in evidence]
-    base = None if baseline is None else results[baseline]
+class _Diagnosed(NamedTuple):
+    """What a command found: the record, and what its text needs besides."""
+
+    record: Record
+    states: list[JobState]
+    baseline: JobState | None
+    card: GpuSpec
+
+
+def _diagnose(
+    session: Session,
+    asked: CaseOptions,
+    images: Sequence[Image],
+    cases: Sequence[Case],
+    baselines: Iterable[int] = (),
+) -> _Diagnosed:
+    """Speed-ups are over the first of `baselines` that is right and timed."""
+    results = drive(session, diagnosis := Diagnosis(cases, card := asked.card(session)))
+    states = [diagnosis.answers.states[case] for case in cases]
+    base = next((n for n in baselines if states[n].is_right and states[n].timing), None)
+    if base is not None:
+        results = [with_speedup(each, results[base]) for each in results]
     title = ", ".join(dict.fromkeys(image.title for image in images))
-    return Record(
-        [with_speedup(each, base) for each in results], session.wait_until_ready().machine, title
-    )
+    record = Record(results, session.wait_until_ready().machine, title)
+    return _Diagnosed(record, states, None if base is None else states[base], card)
 
 
-def _present(
-    record: Record, evidence: Sequence[Evidence], baseline: int | None, as_json: bool
-) -> None:
+def _present(found: _Diagnosed, as_json: bool) -> None:
+    record, states, baseline, card = found
     for each in record.results:
         show_printed(f"{each.engine} {each.variant}", each.printed)
     if as_json:
         print_json(record.document())
         return
-    reports = [each.report for each in evidence]
-    case, names = reports[0].case, [f"{each.engine} {each.variant}" for each in record.results]
-    values = [
-        f"{each.name} {each.text(case.values[each.keyword])}" for each in case.filter.parameters
-    ]
-    show(Text(", ".join([f"{case.filter.name} on {record.input}", *values]), "bold"))
+    case, names = states[0].case, [f"{each.engine} {each.variant}" for each in record.results]
+    parameters = wording.settings_text(record.results[0].parameters)
+    show(Text(f"{case.filter.name} on {record.input}, {parameters}".removesuffix(", "), "bold"))
     for note in case.inputs.notes:
         show(note)
     show()
-    show_reports(reports, None if baseline is None else reports[baseline])
-    floors = (
-        lower_bound_text(each.report, each.card, dict(zip(names, reports, strict=True)))
-        for each in evidence
-    )
+    show_states(states, baseline)
+    floors = (lower_bound_text(s, card, dict(zip(names, states, strict=True))) for s in states)
     if floor := next(filter(None, floors), ""):
         show(floor)
     rows = [
-        (name * (number == 0), finding["id"], finding["text"])
+        ("" if number else name, finding["id"], finding["text"])
         for name, result in zip(names, record.results, strict=True)
         for number, finding in enumerate(result.findings)
     ]
@@ -111,15 +122,15 @@ def run_one(engine: str | None, variant: str | None, output: Path | None, **argu
             layout = case.filter.layout(*case.inputs.arrays) if case.filter.built_in else unknown
             check_target(output, layout.shape, layout.dtype, case.has_pages)
             asked.check_not_input(output)
-        evidence = investigate(session, [case], asked.card(session))
-        record, report = _record(session, images, evidence, None), evidence[0].report
-    saving = report.has_picture and not report.failure
-    if output and saving and report.output is not None:
-        write_image(output, report.output, case.has_pages)
-    _present(record, evidence, None, asked.as_json)
+        found = _diagnose(session, asked, images, [case])
+    (result,) = found.record.results
+    saving = result.output is not None and result.status != "failed"
+    if output and saving and result.output is not None:
+        write_image(output, result.output, case.has_pages)
+    _present(found, asked.as_json)
     if output and not asked.as_json:
         show(f"Saved {output}" if saving else f"Nothing was saved to {output}")
-    return 0 if report.is_right or report.skipped else 1
+    return int(result.status in FAULTS or (output is not None and not saving))
 
 
 def choose_variants(
@@ -127,10 +138,9 @@ def choose_variants(
 ) -> tuple[list[Variant], int | None]:
     """The variants that the flags name, or all, and the index of any named baseline."""
     filter_name, names = asked.filter_name, split_list(variants)
-    wanted = split_list(engines) or ENGINES
-    for problem in filter(None, map(registry.engine_problem, split_list(engines))):
+    for problem in filter(None, map(engine_problem, split_list(engines))):
         raise KernelError(problem)
-    ladders = [each for engine in wanted for each in registry.ladder(filter_name, engine)]
+    ladders = registry.variants_of(filter_name, split_list(engines) or ENGINES)
     known = dict.fromkeys(each.name for each in ladders)
     for name in names:
         if name not in known:
@@ -163,16 +173,13 @@ def compare_ladder(
         chosen, base = choose_variants(asked, engines, variants, baseline)
         inputs = Inputs.of(asked.filter, images)
         cases = [Case.of(each, inputs, asked.values, asked.full) for each in chosen]
-        evidence = investigate(session, cases, asked.card(session))
-        if base is None:
-            reports = enumerate(each.report for each in evidence)
-            base = next((n for n, each in reports if each.is_right and each.timing), None)
-        record = _record(session, images, evidence, base)
+        baselines = range(len(cases)) if base is None else [base]
+        found = _diagnose(session, asked, images, cases, baselines)
     for path in outputs:
-        export(record, path)
-    _present(record, evidence, base, asked.as_json)
-    for problem in () if engines else filter(None, map(registry.engine_problem, ENGINES)):
+        export(found.record, path)
+    _present(found, asked.as_json)
+    for problem in () if engines else filter(None, map(engine_problem, ENGINES)):
         click.echo(f"kernelscope: {problem}", err=True)
     for path in () if asked.as_json else outputs:
         show(f"Saved {path}")
-    return int(strict and any(each.status in FAULTS for each in record.results))
+    return int(strict and any(each.status in FAULTS for each in found.record.results))

@@ -4,6 +4,7 @@ import math
 import signal
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,16 +13,17 @@ import click
 from rich.text import Text
 
 from kernelscope.case import resolve_values
-from kernelscope.cli.common import CaseOptions
+from kernelscope.cli.common import CaseOptions, drive
 from kernelscope.cli.options import split_list
-from kernelscope.cli.output import print_json, progress_bar, show, table
+from kernelscope.cli.output import print_json, show, table
 from kernelscope.cli.run import choose_variants
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.errors import InputError
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.variant import Variant
+from kernelscope.io.opening import with_clean
+from kernelscope.result import FAULTS
 from kernelscope.results import export as exporting
 from kernelscope.results.file import SIZE, Record, SweptAxis
-from kernelscope.results.result import FAULTS
 from kernelscope.results.summary import conclusions
 from kernelscope.scheduler.session import Session
 from kernelscope.workflows.autotune import Search
@@ -80,20 +82,16 @@ def _lists(
 
 def _measure(sweep: Sweep, session: Session, outputs: Sequence[Path]) -> None:
     """JSON is saved on the way, so that even a kill leaves the points so far."""
-    saved = 0.0
-    with progress_bar() as bar:
-        line = bar.add_task("Sweeping")
-        while True:
-            is_new = sweep.advance(session)
-            if sweep.is_finished:
-                return
-            if is_new:
-                bar.update(line, completed=len(sweep.results), total=sweep.planned, refresh=True)
-            if is_new and sweep.results and time.monotonic() - saved > SAVE_SECONDS:
-                saved = time.monotonic()
-                for path in (each for each in outputs if each.suffix.lower() == ".json"):
-                    exporting.export(sweep.record(), path)
-            session.advance()
+    saved_at, saved_count = 0.0, 0
+
+    def save() -> None:
+        nonlocal saved_at, saved_count
+        if len(sweep.results) > saved_count and time.monotonic() - saved_at > SAVE_SECONDS:
+            saved_at, saved_count = time.monotonic(), len(sweep.results)
+            for path in (each for each in outputs if each.suffix.lower() == ".json"):
+                exporting.export(sweep.outcome(), path)
+
+    drive(session, sweep, save)
 
 
 def _show_record(record: Record, baseline: str | None) -> None:
@@ -114,16 +112,19 @@ def sweep_cases(
     strict: bool,
     outputs: tuple[Path, ...],
     find_best: bool,
+    clean_image: Path | None,
     **arguments: Any,
 ) -> int:
     asked, interrupted = CaseOptions.of(arguments), False
-    asked.check_exports(outputs)
+    replace(asked, files=[*asked.files, *filter(None, [clean_image])]).check_exports(outputs)
     if len(split_list(engines)) < 2 and len(split_list(variants)) < 2 and not baseline:
         _check_one_curve(asked)
     chosen, base = choose_variants(asked, *_lists(asked, engines, variants), baseline)
     curves, axes = _curves_and_axes(chosen, asked.values, find_best)
     with asked.session() as session:
         images = asked.opened()
+        if clean_image:
+            images = with_clean(images, clean_image, asked.max_pixels)
         asked.filter.accept(images)
         machine = session.wait_until_ready().machine
         plan = Plan(
@@ -140,7 +141,7 @@ def sweep_cases(
         finally:
             for number, handler in usual.items():
                 signal.signal(number, handler)
-    record = sweep.record()
+    record = sweep.outcome()
     for path in outputs if record.results else ():
         exporting.export(record, path)
     if asked.as_json:

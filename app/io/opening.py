@@ -1,6 +1,7 @@
 """Opens the files that a user names, as images or as frames of one video."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,3 +33,13 @@ def open_files(paths: Sequence[Path], max_pixels: int, frame: int | None = None)
     if frame is not None:
         raise InputError("--frame needs one video as the input")
     return Opened([read_image(path, max_pixels) for path in paths])
+
+
+def with_clean(images: Sequence[Image], path: Path, max_pixels: int) -> list[Image]:
+    """Attach the image at `path` to the first of `images`, as its clean version."""
+    first, clean = images[0], read_image(path, max_pixels)
+    if (clean.pixels.shape, clean.pixels.dtype) != (first.pixels.shape, first.pixels.dtype):
+        raise InputError(f"the clean image {clean.title} must be like the input, {first.title}")
+    if count := clean.count_non_finite():
+        raise InputError(f"the clean image {clean.name} has {count:,} NaN or infinite values")
+    return [replace(first, clean=clean), *images[1:]]

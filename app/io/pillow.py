@@ -33,49 +33,43 @@ _PNG_DEPTH_OFFSET = 24
 _STRIP_ROWS = 128
 
 
-class PictureContents:
-    """A reader of an image's first frame. Only the header is read until `read` is called."""
-
-    def __init__(self, file: BinaryIO, name: str) -> None:
-        self._file, self._header = file, file.read(32)
-        start = self._header[8:] if self._header.startswith(b"RIFF") else self._header
-        opener = next((each for magic, each in _OPENERS.items() if start.startswith(magic)), None)
-        if opener is None:
-            raise InputError(f"{name} is not a PNG, JPEG, TIFF, BMP, WebP, GIF, PNM or .npy image")
-        file.seek(0)
-        try:
-            self._picture = opener(file)
-        except PIL.Image.DecompressionBombError as error:  # WebP and GIF check for themselves.
-            raise InputError(f"{name} is over PIL.Image.MAX_IMAGE_PIXELS: {error}") from None
-        self.pixel_count = self._picture.width * self._picture.height
-
-    def orientation(self) -> int:
-        with suppress(Exception):  # Damaged EXIF data is no reason to doubt the pixels.
-            return int(self._picture.getexif().get(_EXIF_ORIENTATION, 1))
-        return 1
-
-    def read(self) -> tuple[Array, tuple[str, ...]]:
-        """Grey or RGB pixels as stored, and notes of what was dropped or converted."""
-        picture, frames = self._picture, getattr(self._picture, "n_frames", 1)
-        bits = self._header[_PNG_DEPTH_OFFSET] if picture.format == "PNG" else 8
-        notes = {
-            f"Only the first of {frames} frames is used.": frames > 1,
-            "CMYK became RGB.": picture.mode == "CMYK",
-            "Alpha is ignored.": picture.has_transparency_data,
-            f"Levels 0 to {2**bits - 1} became 0 to 255.": picture.mode == "L" and bits < 8,
-        }
-        picture.load()
-        pixels = self._deep_png() if bits == 16 else _pixels_of(picture)
-        if pixels.ndim == 3:
-            pixels = pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., 0]
-        return pixels, tuple(note for note, applies in notes.items() if applies)
-
-    def _deep_png(self) -> Array:
-        """Decode a 16-bit PNG with imagecodecs, since Pillow reduces 16-bit colour to 8 bits."""
+def read_picture(
+    file: BinaryIO, name: str, check_pixels: Callable[[int], None]
+) -> tuple[Array, list[str], int]:
+    """Return the first frame as grey or RGB, notes of what was changed, and its orientation."""
+    header = file.read(32)
+    start = header[8:] if header.startswith(b"RIFF") else header
+    opener = next((each for magic, each in _OPENERS.items() if start.startswith(magic)), None)
+    if opener is None:
+        raise InputError(f"{name} is not a PNG, JPEG, TIFF, BMP, WebP, GIF, PNM or .npy image")
+    file.seek(0)
+    try:
+        picture = opener(file)
+    except PIL.Image.DecompressionBombError as error:  # WebP and GIF check for themselves.
+        raise InputError(f"{name} is over PIL.Image.MAX_IMAGE_PIXELS: {error}") from None
+    check_pixels(picture.width * picture.height)
+    frames = getattr(picture, "n_frames", 1)
+    bits = header[_PNG_DEPTH_OFFSET] if picture.format == "PNG" else 8
+    notes = {
+        f"Only the first of {frames} frames is used.": frames > 1,
+        "CMYK became RGB.": picture.mode == "CMYK",
+        "Alpha is ignored.": picture.has_transparency_data,
+        f"Levels 0 to {2**bits - 1} became 0 to 255.": picture.mode == "L" and bits < 8,
+    }
+    picture.load()
+    if bits == 16:  # Pillow would reduce 16-bit colour to 8 bits.
         import imagecodecs
 
-        self._file.seek(0)
-        return imagecodecs.png_decode(self._file.read())
+        file.seek(0)
+        pixels = imagecodecs.png_decode(file.read())
+    else:
+        pixels = _pixels_of(picture)
+    if pixels.ndim == 3:
+        pixels = pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., 0]
+    orientation = 1
+    with suppress(Exception):  # Damaged EXIF data is no reason to doubt the pixels.
+        orientation = int(picture.getexif().get(_EXIF_ORIENTATION, 1))
+    return pixels, [note for note, applies in notes.items() if applies], orientation
 
 
 def _pixels_of(picture: PIL.Image.Image) -> Array:

@@ -2,6 +2,8 @@
 
 import math
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -28,14 +30,11 @@ def read_image(path: str | os.PathLike[str], max_pixels: int = MAX_PIXELS) -> Im
 
 
 def decode_image(file: BinaryIO, name: str, max_pixels: int = MAX_PIXELS) -> Image:
-    start = file.read(8)
-    if not start:
+    if not (start := file.read(8)):
         raise InputError(f"{name} is empty")
     file.seek(0)
-    readers = {_TIFF_STARTS: _read_tiff, (b"\x93NUMPY",): _read_array, pnm.STARTS: _read_pnm}
-    read = next((each for magic, each in readers.items() if start.startswith(magic)), _read_picture)
     try:
-        return read(file, name, max_pixels)
+        return _decode(file, start, name, partial(check_size, name, limit=max_pixels))
     except InputError:
         raise
     except MemoryError:
@@ -65,46 +64,35 @@ def upright(pixels: Array, orientation: int, row_axis: int = 0) -> Array:
     return pixels
 
 
-def _read_array(file: BinaryIO, name: str, max_pixels: int) -> Image:
-    version = np.lib.format.read_magic(file)
-    old = version == (1, 0)
-    read_header = (
-        np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-    )
-    shape, _, dtype = read_header(file)
+def _read_array(file: BinaryIO, name: str, check_pixels: Callable[[int], None]) -> Image:
+    if np.lib.format.read_magic(file) == (1, 0):
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    else:
+        shape, _, dtype = np.lib.format.read_array_header_2_0(file)
     if dtype.hasobject:
         raise InputError(f"{name} holds pickled Python objects, which are never loaded")
     has_channels = len(shape) > 2 and shape[-1] in (3, 4)
-    check_size(name, math.prod(shape[:-1] if has_channels else shape), max_pixels)
+    check_pixels(math.prod(shape[:-1] if has_channels else shape))
     file.seek(0)
     return Image.from_array(np.load(file, allow_pickle=False), name=name)
 
 
-def _read_tiff(file: BinaryIO, name: str, max_pixels: int) -> Image:
-    from kernelscope.io.tiff import TiffContents
+def _decode(file: BinaryIO, start: bytes, name: str, check_pixels: Callable[[int], None]) -> Image:
+    """Choose a reader by the file's first bytes. Each calls `check_pixels` before it decodes."""
+    if start.startswith(b"\x93NUMPY"):
+        return _read_array(file, name, check_pixels)
+    is_stack = False
+    if start.startswith(pnm.STARTS):
+        pixels, notes = pnm.read_pnm(file, check_pixels)
+    elif start.startswith(_TIFF_STARTS):
+        from kernelscope.io.tiff import read_tiff
 
-    with TiffContents(file, name) as tiff:
-        check_size(name, tiff.pixel_count, max_pixels)
-        pages, notes = tiff.read()
-        pages = upright(pages, tiff.orientation, row_axis=1)
-    is_stack = len(pages) > 1
-    return Image.from_array(
-        pages if is_stack else pages[0], is_stack=is_stack, name=name, notes=notes
-    )
+        pages, notes, orientation = read_tiff(file, name, check_pixels)
+        pages, is_stack = upright(pages, orientation, row_axis=1), len(pages) > 1
+        pixels = pages if is_stack else pages[0]
+    else:
+        from kernelscope.io.pillow import read_picture
 
-
-def _read_pnm(file: BinaryIO, name: str, max_pixels: int) -> Image:
-    contents = pnm.PnmContents(file)
-    check_size(name, contents.pixel_count, max_pixels)
-    pixels, notes = contents.read()
-    return Image.from_array(pixels, is_stack=False, name=name, notes=notes)
-
-
-def _read_picture(file: BinaryIO, name: str, max_pixels: int) -> Image:
-    from kernelscope.io.pillow import PictureContents
-
-    contents = PictureContents(file, name)
-    check_size(name, contents.pixel_count, max_pixels)
-    pixels, notes = contents.read()
-    pixels = upright(pixels, contents.orientation())
-    return Image.from_array(pixels, is_stack=False, name=name, notes=notes)
+        pixels, notes, orientation = read_picture(file, name, check_pixels)
+        pixels = upright(pixels, orientation)
+    return Image.from_array(pixels, is_stack=is_stack, name=name, notes=tuple(notes))

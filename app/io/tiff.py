@@ -2,8 +2,8 @@
 
 import math
 import struct
-from collections.abc import Iterable
-from typing import Any, BinaryIO, Self
+from collections.abc import Callable, Iterable
+from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
@@ -39,12 +39,11 @@ def _axes_of(series: Any) -> Axes | None:
     return axes
 
 
-class TiffContents:
+class _Contents:
     """A reader of the image or stack in a TIFF's first series that is not a thumbnail."""
 
-    def __init__(self, file: BinaryIO, name: str) -> None:
-        self._name = name
-        self._tiff: Any = tifffile.TiffFile(file)
+    def __init__(self, tiff: Any, name: str) -> None:
+        self._tiff, self._name = tiff, name
         self._all = [page.aspage() for page in self._tiff.pages]
         self._notes: list[str] = []
         every: list[Any] = self._tiff.series
@@ -58,18 +57,12 @@ class TiffContents:
         )
         if not is_by_page and (axes := _axes_of(self._series)):
             self._axes, self._pages = axes, self._pages_of_series(axes)
-            if others := len(every) - 1:
-                self._notes.append(f"Only the first of {others + 1} series of images is used.")
+            if len(every) > 1:
+                self._notes.append(f"Only the first of {len(every)} series of images is used.")
         else:
             self._axes, self._pages = self._like_pages()
         self.pixel_count = len(self._pages) * self._first.size // self._first.samplesperpixel
         self.orientation = int(self._first.tags.valueof("Orientation", 1))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_details: object) -> None:
-        self._tiff.close()
 
     def _pages_of_series(self, axes: Axes) -> list[Any]:
         """The wanted pages, or their numbers where only the first page has a header."""
@@ -129,7 +122,7 @@ class TiffContents:
         file.seek(self._series.dataoffset + page * first.nbytes)
         return np.asarray(file.read_array(self._tiff.byteorder + first.dtype.char, first.size))
 
-    def read(self) -> tuple[Array, tuple[str, ...]]:
+    def read(self) -> tuple[Array, list[str]]:
         """The pages, and notes of what was dropped or converted."""
         stored: Iterable[Array] = map(self._stored, self._pages)
         if self._axes.spans_pages:
@@ -138,7 +131,7 @@ class TiffContents:
         headers = (self._first if isinstance(p, int) else p.keyframe for p in self._pages)
         parts = list(map(self._interpret, map(self._axes.arrange, stored), headers))
         pages = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        return pages, (*self._sample_notes(), *self._notes)
+        return pages, self._sample_notes() + self._notes
 
     def _sample_notes(self) -> list[str]:
         kind, bits = self._first.photometric, self._first.bitspersample
@@ -156,10 +149,8 @@ class TiffContents:
         return [note for note, applies in notes.items() if applies]
 
     def _is_untagged_colour(self) -> bool:
-        return self._first.photometric == PHOTOMETRIC.MINISBLACK and self._axes.length("S") in (
-            3,
-            4,
-        )
+        is_tagged_grey = self._first.photometric == PHOTOMETRIC.MINISBLACK
+        return is_tagged_grey and self._axes.length("S") in (3, 4)
 
     def _interpret(self, pages: Array, page: Any) -> Array:
         kind, bits = page.photometric, page.bitspersample
@@ -189,3 +180,13 @@ class TiffContents:
         if not (is_rgb or kind == PHOTOMETRIC.MINISBLACK):
             raise InputError(f"{self._name} is in the {kind.name} colour space: save it as RGB")
         return pages if self._is_untagged_colour() else pages[..., : _CHANNELS.get(kind, 1)]
+
+
+def read_tiff(
+    file: BinaryIO, name: str, check_pixels: Callable[[int], None]
+) -> tuple[Array, list[str], int]:
+    """Return the pages, notes of what was dropped or converted, and their orientation."""
+    with tifffile.TiffFile(file) as tiff:
+        contents = _Contents(tiff, name)
+        check_pixels(contents.pixel_count)
+        return *contents.read(), contents.orientation

@@ -10,7 +10,7 @@ from tifffile import TIFF
 from kernelscope.engines.core.image import Array
 
 MISLABELLED = "c"
-"""Our own letter, for slices that the file calls channels."""
+"""An axis letter that tifffile does not use, for slices that the file labels as channels."""
 _UNNAMED = "IQ" + MISLABELLED
 _PLURALS = {"C": "channels", "T": "time points", "E": "wavelengths", "R": "positions"}
 
@@ -79,9 +79,8 @@ class Axes:
             if length > 1 and letter in self.stacked:
                 stacked.append(str(length))
             elif length > 1 and letter not in "YXS":
-                kind = _PLURALS.get(
-                    letter, f"places on its {TIFF.AXES_NAMES.get(letter, '?')} axis"
-                )
+                axis = TIFF.AXES_NAMES.get(letter, "?")
+                kind = _PLURALS.get(letter, f"places on its {axis} axis")
                 which = f"number {at + 1}" if at else "the first"
                 notes.append(f"Only {which} of {length} {kind} is used.")
         if len(stacked) > 1:

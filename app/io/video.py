@@ -44,8 +44,7 @@ def read_frames(path: Path, frame: int | None, max_pixels: int) -> tuple[list[Im
     try:
         import av
 
-        from kernelscope.io.video_frames import image_of
-        from kernelscope.io.video_index import decode_frames, index_of
+        from kernelscope.io.video_index import decode_frames, image_of, index_of
     except ImportError as error:
         raise InputError(f"{name} is a video, which needs the package 'av': {error}") from None
     try:

@@ -1,11 +1,13 @@
 """Finds a video's frames by number, without trusting its timestamps or its header's count.
 
 A decoder gives frames in presentation order, one for each packet. So the packets are counted once,
-and a frame is then found by counting the decoder's output from a keyframe before it.
+and a frame is then found by counting the decoder's output from a keyframe before it. `image_of`
+converts it to an image, rotated as a player would show it.
 """
 
 import functools
 import itertools
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,10 +16,12 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import av
+import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
 
 from kernelscope.engines.core.errors import InputError
+from kernelscope.engines.core.image import Array, Image
 from kernelscope.io.read import check_size
 from kernelscope.io.text import printable
 
@@ -28,7 +32,8 @@ _BATCH_FRAMES, _BATCH_PIXELS = 32, 2**25
 _MOST_REORDERED = 16
 """H.264 and HEVC hold back at most this many frames."""
 _LARGEST_REPEAT = 16
-"""In bytes. MPEG-4 has a tiny packet that means "the same again", which gives no frame."""
+"""The largest size, in bytes, of an MPEG-4 packet that repeats a frame and decodes to nothing."""
+_LEAST_ODD_DEGREES = 1
 
 
 class Keyframe(NamedTuple):
@@ -53,7 +58,7 @@ class VideoIndex:
     container: str | None
     count: int
     pixels: int
-    """In one frame."""
+    """The number of pixels in one frame."""
     keyframes: list[Keyframe]
     hidden: frozenset[int]
     """The packets that are never shown: an edit list skips them, or they lack a reference."""
@@ -243,3 +248,28 @@ def decode_frames(index: VideoIndex, numbers: range) -> list[av.VideoFrame]:
             batches = ((range(first, min(first + size, index.count)), at) for first, at in starts)
             return [_batch(index, batch)[at] for batch, at in batches]
     return _frames(index, numbers)
+
+
+def _displayed(pixels: Array, matrix: Array) -> tuple[Array, list[str]]:
+    """Apply a display matrix, which takes (x, y) to (a·x + c·y, b·x + d·y)."""
+    a, b, _, c, d = map(int, matrix[:5])
+    if abs(b) > abs(a):
+        pixels, a, b, d = pixels.swapaxes(0, 1), c, d, b
+    pixels = pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+    degrees = math.degrees(math.atan2(abs(b), abs(a)))
+    is_odd = degrees > _LEAST_ODD_DEGREES
+    return pixels, [f"A further turn of {degrees:.0f}° is not applied."] if is_odd else []
+
+
+def image_of(frame: av.VideoFrame, name: str, notes: tuple[str, ...], max_pixels: int) -> Image:
+    check_size(name, frame.width * frame.height, max_pixels)
+    own, components = ["Video is decoded to 8-bit RGB."], frame.format.components
+    if (bits := max(each.bits for each in components)) > 8:
+        own.append(f"Its {bits}-bit samples were rescaled to 8 bits.")
+    if any(each.is_alpha for each in components) and not frame.format.has_palette:
+        own.append("Alpha is ignored.")
+    pixels: Array = frame.to_ndarray(format="rgb24", src_color_range=frame.color_range)
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+        pixels, turn = _displayed(pixels, np.frombuffer(bytes(matrix), np.int32))
+        own += turn
+    return Image.from_array(pixels, name=name, notes=(*own, *notes))

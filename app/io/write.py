@@ -25,16 +25,17 @@ _PILLOW: dict[str, dict[str, Any]] = {
 }
 _LARGEST_PNG_SAMPLE = 65535
 _LONGEST_SIDES = {".png": 1_000_000, ".jpg": 65_500, ".jpeg": 65_500, ".webp": 16_383}
-_EXTENSIONS = (".png", ".tif", ".tiff", ".npy", *_PILLOW)
+_ANY_ARRAY = (".tif", ".tiff", ".npy")
+_EXTENSIONS = (".png", *_ANY_ARRAY, *_PILLOW)
 
 
 def formats_for(dtype: np.dtype[Any], is_stack: bool) -> tuple[str, ...]:
     """The file extensions that can hold this data type, the most usual first."""
     if dtype.kind == "c":
         return (".npy",)
-    if is_stack:
-        return _EXTENSIONS[1:4]
-    return _EXTENSIONS if dtype == np.uint8 else _EXTENSIONS[dtype.kind not in "ui" : 4]
+    if is_stack or dtype.kind not in "ui":
+        return _ANY_ARRAY
+    return _EXTENSIONS if dtype == np.uint8 else (".png", *_ANY_ARRAY)
 
 
 def check_target(path: Path, shape: Sequence[int], dtype: np.dtype[Any], is_stack: bool) -> None:
@@ -53,7 +54,7 @@ def check_target(path: Path, shape: Sequence[int], dtype: np.dtype[Any], is_stac
         )
     if extension == ".pgm" and len(shape) > 2:
         raise InputError(f"{path.name} would lose the colour: use .ppm")
-    if extension not in _EXTENSIONS[1:4] and tuple(shape[2:]) not in ((), (3,)):
+    if extension not in _ANY_ARRAY and tuple(shape[2:]) not in ((), (3,)):
         raise InputError(f"{path.name} cannot hold an array of shape {shape}: use .tif or .npy")
     check_folder(path)
 
@@ -100,9 +101,8 @@ def write_image(path: Path, pixels: Array, is_stack: bool = False) -> None:
 
             # imagecodecs' default buffer size omits the filter byte that starts each row.
             room = int(1.01 * (pixels.nbytes + len(pixels))) + 4096
-            file.write(
-                imagecodecs.png_encode(np.ascontiguousarray(np.atleast_2d(pixels)), out=room)
-            )
+            rows = np.ascontiguousarray(np.atleast_2d(pixels))
+            file.write(imagecodecs.png_encode(rows, out=room))
         elif extension in _PILLOW:
             import PIL.Image
 
@@ -110,6 +110,5 @@ def write_image(path: Path, pixels: Array, is_stack: bool = False) -> None:
         else:
             import tifffile
 
-            tifffile.imwrite(
-                file, pixels, photometric="rgb" if pixels.ndim == 3 + is_stack else "minisblack"
-            )
+            is_colour = pixels.ndim == (4 if is_stack else 3)
+            tifffile.imwrite(file, pixels, photometric="rgb" if is_colour else "minisblack")

@@ -1,9 +1,9 @@
 """The public kit for CUDA kernels: launch shapes, and the instructions that numba-cuda lacks."""
 
-from kernelscope.engines.cuda.indices import divide
 from kernelscope.engines.cuda.intrinsics import (
     QUAD_BYTES,
     add_sad4,
+    divide,
     load128,
     load_volatile,
     store128,

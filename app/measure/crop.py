@@ -16,11 +16,7 @@ PART_SECONDS, SMALLEST_PART = 0.5, 64
 
 def centred(shape: Sequence[int], side: int) -> Region:
     """The central region of `shape`, at most `side` long on each axis."""
-    lengths = [min(side, size) for size in shape]
-    starts = [(size - length) // 2 for size, length in zip(shape, lengths, strict=True)]
-    return tuple(
-        slice(start, start + length) for start, length in zip(starts, lengths, strict=True)
-    )
+    return tuple(slice(max(0, size - side) // 2, min(size, (size + side) // 2)) for size in shape)
 
 
 def extent(region: Region) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 from kernelscope.engines.core.filter import Damage
 from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.tolerance import amount_text, largest_channel, sample_errors
+from kernelscope.measure.crop import centred
 
 LONGEST_SHIFT = 3
 SURVEYED_SIDE = 256
@@ -103,11 +104,7 @@ def _rearranged(output: Array, expected: Array, damage: Damage, axes: Axes) -> s
         return ""
     for text, moved, part in _rearrangements(expected, axes):
         found, wrong = output[part], damage.wrong[part]
-        middle = tuple(
-            slice(max(0, size - SURVEYED_SIDE) // 2, (size + SURVEYED_SIDE) // 2)
-            for size in found.shape
-        )
-        for region in middle, ():
+        for region in centred(found.shape, SURVEYED_SIDE), ():
             left = np.count_nonzero(sample_errors(found[region], moved[region]) > damage.allowed)
             if left > LEFT_OVER * (count := np.count_nonzero(wrong[region])):
                 break

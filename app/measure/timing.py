@@ -42,6 +42,9 @@ class Comparison(StrEnum):
     TOO_NOISY = "too noisy to tell"
 
 
+NO_DIFFERENCE, TOO_NOISY = Comparison.SAME.value, Comparison.TOO_NOISY.value
+
+
 @dataclass(frozen=True)
 class Timing:
     """The median time of one run, in seconds, with its 95% confidence interval `low` to `high`."""
@@ -171,3 +174,7 @@ def duration_text(seconds: float) -> str:
         if seconds / size < limit:
             return f"{seconds / size:#.3g}".rstrip(".") + f" {unit}"
     return f"{seconds / 3600:,.1f} h"
+
+
+def ratio_text(ratio: float) -> str:
+    return f"{ratio:,.0f}×" if ratio >= 10 else f"{ratio:.2f}×" if ratio >= 0.1 else f"{ratio:.2g}×"

@@ -1,132 +1,146 @@
-"""Exports drawings as SVG and PNG, without Qt."""
+"""Draws plots as SVG or PNG, with matplotlib and without Qt. It is slow to import."""
 
-import html
 import io
-import itertools
-import math
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any, Literal
 
-from kernelscope.plots.palette import Colours
-from kernelscope.plots.shapes import FONT_PIXELS, Area, Chart, Dot, Drawing, Line, Place, Text
+import matplotlib
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 
-if TYPE_CHECKING:
-    from PIL import Image
+from kernelscope.io.text import printable
+from kernelscope.plots import layout
+from kernelscope.plots.palette import LIGHT
+from kernelscope.plots.spec import Axis, Mark, Plot
 
-WIDTH, HEIGHT = 820, 380
-SCALE, OVERSAMPLING = 2, 2
-DASH, GAP = 6, 4
-_ANCHORS = {"start": "lm", "middle": "mm", "end": "rm"}
-_FONTS = "DejaVuSans.ttf", "arial.ttf", "Arial.ttf"
+WIDTH_INCHES, HEIGHT_INCHES, PNG_DPI = 8.2, 3.8, 200
+MOST_TICKS = 12
 
-
-def stacked(charts: Sequence[Chart], colours: Colours) -> list[Drawing]:
-    """Draw each chart at the export size, to be stacked vertically."""
-    drawings = [Drawing(WIDTH, HEIGHT, colours) for _ in range(max(1, len(charts)))]
-    for chart, drawing in zip(charts, drawings, strict=False):
-        chart(drawing)
-    return drawings
-
-
-def _element(shape: Line | Area | Dot | Text) -> str:
-    if isinstance(shape, Dot):
-        return (
-            f'<circle cx="{shape.place[0]:.1f}" cy="{shape.place[1]:.1f}" r="{shape.radius}" '
-            f'fill="{shape.fill or "none"}" stroke="{shape.outline}" stroke-width="1.5"/>'
-        )
-    if isinstance(shape, Text):
-        x, y = shape.place
-        place = f"translate({x:.1f} {y:.1f})" + ("" if shape.upright else " rotate(-90)")
-        text = html.escape(re.sub(r"[\x00-\x1f]", " ", shape.text))
-        return (
-            f'<text transform="{place}" y="4" fill="{shape.colour}" '
-            f'text-anchor="{shape.anchor}">{text}</text>'
-        )
-    points = " ".join(f"{x:.1f},{y:.1f}" for x, y in shape.places)
-    if isinstance(shape, Area):
-        return f'<polygon points="{points}" fill="{shape.colour}" opacity="{shape.opacity}"/>'
-    dashes = f' stroke-dasharray="{DASH} {GAP}"' if shape.dashed else ""
-    return (
-        f'<polyline points="{points}" fill="none" stroke="{shape.colour}" '
-        f'stroke-width="{shape.width}"{dashes}/>'
-    )
+_SYMBOLS: dict[Mark, tuple[str, float]] = {
+    "dot": ("o", 4.5),
+    "estimate": ("o", 5),
+    "ring": ("o", 11),
+    "warm-up": ("^", 6),
+    "wrong": ("x", 7),
+    "impossible": ("s", 6),
+}
+_STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.edgecolor": LIGHT.border,
+    "axes.axisbelow": True,
+    "grid.color": LIGHT.canvas,
+    "legend.frameon": False,
+    "svg.fonttype": "none",  # Text stays text, which can be searched and copied.
+    "svg.hashsalt": "kernelscope",
+    "text.parse_math": False,  # A $ in a file's name is not a formula.
+}
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+_drawing = threading.Lock()
+"""matplotlib's style is global, and the window exports from two threads."""
 
 
-def svg_of(drawings: Sequence[Drawing]) -> str:
-    height = HEIGHT * len(drawings)
-    lines = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
-        f'viewBox="0 0 {WIDTH} {height}" font-family="sans-serif" font-size="{FONT_PIXELS}">',
-        f'<rect width="{WIDTH}" height="{height}" fill="{drawings[0].colours.card}"/>',
-    ]
-    for number, drawing in enumerate(drawings):
-        elements = map(_element, drawing.shapes)
-        lines += [f'<g transform="translate(0 {number * HEIGHT})">', *elements, "</g>"]
-    return "\n".join([*lines, "</svg>\n"])
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
 
 
-def _dashes(places: Sequence[Place]) -> Iterator[list[Place]]:
-    along = 0.0
-    for start, stop in itertools.pairwise(places):
-        steps = max(1, round(length := math.dist(start, stop)))
-        across, down = (stop[0] - start[0]) / steps, (stop[1] - start[1]) / steps
-        between = [(start[0] + n * across, start[1] + n * down) for n in range(steps + 1)]
-        for pair in itertools.pairwise(between):
-            along += length / steps
-            if along % (DASH + GAP) < DASH:
-                yield list(pair)
+def _set_axis(axes: Axes, side: Literal["x", "y"], axis: Axis, span: layout.Span) -> None:
+    limits = span[::-1] if axis.downwards else span
+    scale = "log" if axis.log else "linear"
+    axes.set(**{f"{side}scale": scale, f"{side}lim": limits, f"{side}label": _one_line(axis.title)})
+    drawn = axes.xaxis if side == "x" else axes.yaxis
+    if axis.ticks:
+        drawn.set_major_locator(ticker.FixedLocator(list(axis.ticks), nbins=MOST_TICKS))
+    elif axis.log and span[1] < 1000 * span[0]:
+        drawn.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    drawn.set_major_formatter(lambda value, _: _one_line(axis.text(value)))
+    drawn.set_minor_locator(ticker.NullLocator())
+    if side == "x" and max((len(axis.text(each)) for each in axis.ticks), default=0) > 8:
+        drawn.set_tick_params(rotation=30, labelrotation_mode="xtick")
 
 
-def _font(size: int) -> Any:
-    from PIL import ImageFont
-
-    for name in _FONTS:
-        with suppress(OSError):
-            return ImageFont.truetype(name, size)
-    return ImageFont.load_default(size)
-
-
-def _painted(drawing: Drawing, zoom: int) -> "Image.Image":
-    from PIL import Image, ImageColor, ImageDraw
-
-    page = Image.new("RGB", (zoom * drawing.width, zoom * drawing.height), drawing.colours.card)
-    pen, font = ImageDraw.Draw(page, "RGBA"), _font(zoom * FONT_PIXELS)
-
-    def zoomed(place: Place) -> Place:
-        return zoom * place[0], zoom * place[1]
-
-    for shape in drawing.shapes:
-        if isinstance(shape, Line):
-            for part in _dashes(shape.places) if shape.dashed else [list(shape.places)]:
-                pen.line([*map(zoomed, part)], shape.colour, round(zoom * shape.width), "curve")
-        elif isinstance(shape, Area):
-            fill = *ImageColor.getrgb(shape.colour)[:3], round(255 * shape.opacity)
-            pen.polygon([*map(zoomed, shape.places)], fill)
-        elif isinstance(shape, Dot):
-            radius, outline_width = zoom * (shape.radius + 0.7), round(1.5 * zoom)
-            pen.circle(zoomed(shape.place), radius, shape.fill, shape.outline, outline_width)
-        elif shape.upright:
-            text = " ".join(shape.text.split())
-            pen.text(zoomed(shape.place), text, shape.colour, font, _ANCHORS[shape.anchor])
-        else:
-            long, short = page.height, 2 * zoom * FONT_PIXELS
-            mask = Image.new("L", (long, short))
-            ImageDraw.Draw(mask).text((long / 2, short / 2), shape.text, 255, font, "mm")
-            x, y = zoomed(shape.place)
-            corner = round(x - short / 2), round(y - long / 2)
-            page.paste(shape.colour, corner, mask.rotate(90, expand=True))
-    return page
+def _symbol(mark: Mark, outline: str, fill: str | None) -> dict[str, Any]:
+    shape, size = _SYMBOLS[mark]
+    return {
+        "marker": shape,
+        "ms": size,
+        "mec": outline,
+        "mfc": fill or "none",
+        "ls": "",
+        "mew": 1.3,
+    }
 
 
-def png_of(drawings: Sequence[Drawing]) -> bytes:
-    from PIL import Image
+def _draw_series(axes: Axes, plot: Plot, number: int, floor: float) -> None:
+    series = plot.series[number]
+    colour = layout.colour_of(series, LIGHT)
+    for xs, ys, width, is_dashed, band in layout.strokes_of(plot, number):
+        axes.plot(xs, ys, color=colour, lw=0.8 * width, ls="--" if is_dashed else "-")
+        if band:
+            axes.fill_between(xs, *band, color=colour, alpha=0.2, lw=0)
+    for mark, xs, ys, outline, fill in layout.markers_of(series.points, colour, LIGHT, floor):
+        axes.plot(xs, ys, clip_on=False, **_symbol(mark, outline, fill))
 
-    page = Image.new("RGB", (SCALE * WIDTH, SCALE * HEIGHT * len(drawings)))
-    for number, drawing in enumerate(drawings):
-        part = _painted(drawing, SCALE * OVERSAMPLING).reduce(OVERSAMPLING)
-        page.paste(part, (0, number * part.height))
-    file = io.BytesIO()
-    page.save(file, "PNG")
+
+def _draw_boxes(axes: Axes, plot: Plot) -> None:
+    for box in plot.boxes:
+        fill, ink = layout.box_colours(box, LIGHT)
+        corner = box.x - box.width / 2, box.y - box.height / 2
+        edge, is_best = LIGHT.card, box.mark == "ring"
+        if is_best:
+            edge = LIGHT.text
+        axes.add_patch(Rectangle(corner, box.width, box.height, fc=fill, ec=edge, zorder=is_best))
+        if box.text:
+            axes.text(box.x, box.y, box.text, color=ink, ha="center", va="center", size=8)
+    faulty = [box for box in plot.boxes if box.mark in ("wrong", "impossible")]
+    for mark, xs, ys, outline, inside in layout.markers_of(faulty, LIGHT.text, LIGHT, 0):
+        axes.plot(xs, ys, **_symbol(mark, outline, inside))
+
+
+def _draw_legend(axes: Axes, plot: Plot) -> None:
+    entries = []
+    for series in layout.named_series(plot):
+        colour, line = layout.colour_of(series, LIGHT), "--" if "dashed" in series.style else "-"
+        look = _symbol("dot", colour, colour) if series.style == "none" else {"ls": line}
+        entries.append(Line2D([], [], color=colour, label=_one_line(series.name), **look))
+    for mark in layout.explained_marks(plot):
+        look = _symbol(mark, LIGHT.wrong if mark == "wrong" else LIGHT.muted, None)
+        entries.append(Line2D([], [], label=layout.MARK_WORDS[mark], **look))
+    if entries:
+        axes.legend(handles=entries, loc="upper left", bbox_to_anchor=(1.1 if plot.right else 1, 1))
+
+
+def _draw(axes: Axes, plot: Plot) -> None:
+    ranges, right = layout.ranges_of(plot), axes
+    _set_axis(axes, "x", plot.x, ranges.x)
+    _set_axis(axes, "y", plot.y, ranges.y)
+    if plot.right:
+        _set_axis(right := axes.twinx(), "y", plot.right, ranges.right)
+    for number, series in enumerate(plot.series):
+        side, span = (right, ranges.right) if series.on_right else (axes, ranges.y)
+        _draw_series(side, plot, number, span[0])
+    for text, x, y, colour in layout.labels_of(plot, LIGHT):
+        axes.annotate(text, (x, y), (5, -11), textcoords="offset points", color=colour)
+    _draw_boxes(axes, plot)
+    _draw_legend(axes, plot)
+    axes.grid(not plot.boxes, axis="y")
+    axes.set_title(_one_line(plot.caption), loc="left", size=9, wrap=True)
+
+
+def render(plots: Sequence[Plot], title: str, kind: Literal["svg", "png"]) -> bytes:
+    """The plots one above the other, under `title`, as the contents of a file."""
+    file, rows = io.BytesIO(), max(1, len(plots))
+    with _drawing, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # A name may have a letter that the font lacks, or be too long to lay out. It still draws.
+        warnings.simplefilter("ignore", UserWarning)
+        figure = Figure((WIDTH_INCHES, HEIGHT_INCHES * rows), layout="constrained")
+        figure.suptitle(_one_line(title), weight="bold", wrap=True)
+        for number, plot in enumerate(plots, 1):
+            _draw(figure.add_subplot(rows, 1, number), plot)
+        metadata = _NO_METADATA if kind == "svg" else {"Software": None}
+        figure.savefig(file, format=kind, dpi=PNG_DPI, metadata=metadata)
     return file.getvalue()

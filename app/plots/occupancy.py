@@ -6,8 +6,7 @@ from kernelscope.analysis.format import limiters_text, share_text
 from kernelscope.engines.core.code import GpuKernel
 from kernelscope.engines.cuda.limits import MAX_SHARED_BYTES, MAX_THREADS_PER_BLOCK, WARP_SIZE
 from kernelscope.engines.cuda.occupancy import calculate
-from kernelscope.plots.axes import Axis
-from kernelscope.plots.spec import Mark, Plot, Point, Series
+from kernelscope.plots.spec import Axis, Mark, Plot, Point, Series
 
 PERCENT = Axis("Occupancy", False, "{:.0%}".format, (0, 0.25, 0.5, 0.75, 1), (0, 1.08))
 _AXES = {

@@ -19,6 +19,9 @@ class Colours(NamedTuple):
     wrong: str
     series: tuple[str, ...]
 
+    def of_series(self, number: int) -> str:
+        return self.series[number % len(self.series)]
+
 
 LIGHT = Colours(
     window="#eef0f4",
@@ -48,11 +51,11 @@ DARK = Colours(
     wrong="#ff8177",
     series=("#66a3ff", "#fbb040", "#2dd4bf", "#c084fc", "#f472b6", "#a3e635"),
 )
-_RAMP = (68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)
+VIRIDIS = (68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)
 
 
 def ramp(share: float) -> str:
     """A colour from the viridis colour map: dark at 0, and bright at 1."""
-    place = min(max(share, 0), 0.9999) * (len(_RAMP) - 1)
-    pairs = zip(_RAMP[int(place)], _RAMP[int(place) + 1], strict=True)
+    place = min(max(share, 0), 0.9999) * (len(VIRIDIS) - 1)
+    pairs = zip(VIRIDIS[int(place)], VIRIDIS[int(place) + 1], strict=True)
     return "#" + "".join(f"{round(low + (high - low) * (place % 1)):02x}" for low, high in pairs)

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from kernelscope.analysis.roofline import Roof
 from kernelscope.engines.core.filter import Work
-from kernelscope.plots.axes import Axis
-from kernelscope.plots.spec import Plot, Point, Series, Style
+from kernelscope.plots.spec import Axis, Plot, Point, Series, Style
 
 
 class RooflinePoint(NamedTuple):
@@ -47,7 +46,7 @@ def roofline(points: Sequence[RooflinePoint]) -> Plot:
             rate = each.work.operations / each.seconds / 1e9
             share = each.doubt or f"{each.share:.0%} of its ceiling ({roof.name})"
             tip = f"{each.name}: {rate:.3g} GFLOP/s, {share}"
-            point = Point(intensity, rate, "dot", tip=tip, label=each.name)
-            series.append(Series("", [point], each.number, "none"))
+            point = Point(intensity, rate, "dot", tip=tip, label=str(each.number + 1))
+            series.append(Series(each.name, [point], each.number, "none"))
     x = Axis("Operations for each byte", log=True, span=(least, most))
     return Plot(x, Axis("GFLOP/s", log=True), series)

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from kernelscope.measure.timing import Timing, shared_its_core
-from kernelscope.scheduler.report import TOO_NOISY, ratio_text
+from kernelscope.measure.timing import TOO_NOISY, Timing, ratio_text, shared_its_core
 
 WIDEST_INTERVAL = 0.25
 """A fit is dropped if the interval of its serial share is wider than this."""

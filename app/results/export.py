@@ -7,18 +7,17 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Literal
 
 from kernelscope.engines.core.errors import InputError
 from kernelscope.io.text import printable_lines
 from kernelscope.io.write import check_folder, replacing
-from kernelscope.plots.export import png_of, stacked, svg_of
-from kernelscope.plots.palette import LIGHT
-from kernelscope.plots.shapes import Chart
+from kernelscope.plots.spec import Plot
+from kernelscope.result import Result
 from kernelscope.results.file import SIZE, Record
-from kernelscope.results.format import cells_of, columns_of
-from kernelscope.results.plotting import plots_of
-from kernelscope.results.result import Result
-from kernelscope.results.summary import conclusions, swept_of, value_text
+from kernelscope.results.format import cells_of, columns_of, psnr_text, settings_text
+from kernelscope.results.plotting import usual_plots
+from kernelscope.results.summary import conclusions, swept_of
 
 FORMATS = {
     ".json": "Results, which Kernelscope opens",
@@ -28,12 +27,12 @@ FORMATS = {
     ".svg": "Plot, SVG",
     ".png": "Plot, PNG",
 }
-NUMERIC = "Time", "±", "CPU", "Speed-up", "Occupancy", "Load efficiency"
+NUMERIC = "Time", "±", "CPU", "Speed-up", "PSNR", "Occupancy", "Load efficiency"
 _CSV_FIELDS = (
     *("status", "message", "emulated", "median_ms", "samples", "cpu_ms", "estimated_ms"),
     *("speedup", "end_to_end_speedup", "occupancy", "load_efficiency"),
 )
-_CSV_REMARKS = "speedup_note", "includes_host"
+_CSV_REMARKS = "speedup_note", "includes_host", "psnr_db"
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -77,8 +76,8 @@ def _settings(record: Record, result: Result) -> str:
     swept = [axis.name for axis in swept_of(record).axes]
     shown = {name: value for name, value in result.parameters.items() if name in swept}
     shown |= {name: v for name, v in result.knobs.items() if v != "auto" or name in swept}
-    size = ["×".join(map(str, result.shape[::-1]))] * (SIZE in swept)
-    return ", ".join([*size, *(f"{name} {value_text(value)}" for name, value in shown.items())])
+    size = "×".join(map(str, result.shape[::-1])) if SIZE in swept else ""
+    return ", ".join(filter(None, (size, settings_text(shown))))
 
 
 def _percent(share: float | None) -> str:
@@ -87,14 +86,15 @@ def _percent(share: float | None) -> str:
 
 def _row(record: Record, result: Result) -> dict[str, str]:
     return {
-        "Filter": result.filter * (len({each.filter for each in record.results}) > 1),
+        "Filter": result.filter if len({each.filter for each in record.results}) > 1 else "",
         "Engine": result.engine,
         "Variant": result.variant,
         "Settings": _settings(record, result),
         **columns_of(cells_of(result)),
+        "PSNR": psnr_text(result),
         "Occupancy": _percent(result.occupancy),
         "Load efficiency": _percent(result.load_efficiency),
-        "Note": result.message * (result.status != "ok"),
+        "Note": "" if result.status == "ok" else result.message,
     }
 
 
@@ -119,7 +119,7 @@ def findings_of(record: Record) -> list[str]:
 def _parameters_text(record: Record) -> str:
     first = record.results[0].parameters if record.results else {}
     fixed = (n for n in first if all(r.parameters.get(n) == first[n] for r in record.results))
-    return ", ".join(f"{name} {value_text(first[name])}" for name in fixed)
+    return settings_text({name: first[name] for name in fixed})
 
 
 def _csv(record: Record) -> str:
@@ -182,10 +182,19 @@ def html_table(record: Record) -> str:
     return printable_lines(f"{table}\n<ul>\n{found}</ul>\n<p>{machine}</p>")
 
 
-def _html(record: Record, charts: Sequence[Chart]) -> str:
+def _drawn(record: Record, plots: Sequence[Plot], kind: Literal["svg", "png"]) -> bytes:
+    from kernelscope.plots.export import render  # Importing matplotlib takes half a second.
+
+    title = ", ".join(filter(None, (title_of(record), _parameters_text(record))))
+    return render(plots, title, kind)
+
+
+def _html(record: Record, plots: Sequence[Plot]) -> str:
     texts = _parameters_text(record), " ".join(conclusions(record))
     parts = [f"<p>{html.escape(text)}</p>" for text in texts if text]
-    parts += [svg_of(stacked([each], LIGHT)) for each in charts]
+    if plots:
+        svg = _drawn(record, plots, "svg").decode()
+        parts.append(svg[svg.index("<svg") :])
     return _PAGE.format(
         title=html.escape(title_of(record)), body="\n".join([*parts, html_table(record)])
     )
@@ -200,17 +209,17 @@ def check_export(path: Path) -> None:
     check_folder(path)
 
 
-def export(record: Record, path: Path, charts: Sequence[Chart] | None = None) -> None:
-    """In the format of its extension. `charts` are in place of the record's usual plots."""
+def export(record: Record, path: Path, plots: Sequence[Plot] | None = None) -> None:
+    """Save a record in the format of the path's extension. `plots` replace its usual plots."""
     check_export(path)
-    shown = plots_of(record) if charts is None else charts
+    shown = usual_plots(record) if plots is None else plots
     writers: dict[str, Callable[[], str | bytes]] = {
         ".json": lambda: json.dumps(record.document(), indent=1, allow_nan=False),
         ".html": lambda: printable_lines(_html(record, shown)),
         ".csv": lambda: _csv(record),
         ".md": lambda: markdown_of(record),
-        ".svg": lambda: printable_lines(svg_of(stacked(shown, LIGHT))),
-        ".png": lambda: png_of(stacked(shown, LIGHT)),
+        ".svg": lambda: _drawn(record, shown, "svg"),
+        ".png": lambda: _drawn(record, shown, "png"),
     }
     content = writers[path.suffix.lower()]()
     with replacing(path) as file:

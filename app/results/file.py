@@ -1,18 +1,17 @@
 """A set of results with its machine, and the JSON that holds it."""
 
 import json
-import math
-import types
-import typing
-from dataclasses import MISSING, asdict, dataclass, field, fields, is_dataclass
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from kernelscope.engines.core.errors import InputError, file_error
-from kernelscope.io.text import printable, printable_lines
-from kernelscope.results.result import FORMAT, Result
+import msgspec
 
-Plain = int | float | str
+from kernelscope.engines.core.errors import InputError, file_error
+from kernelscope.engines.core.settings import Plain
+from kernelscope.io.text import printable, printable_lines
+from kernelscope.result import FORMAT, Result
+
 EVERYWHERE = -1
 """The place, on an axis, of a variant that does not have that knob."""
 SIZE, TRIED = "size", "knobs"
@@ -75,40 +74,9 @@ def _cleaned(value: Any, where: str, depth: int = 0) -> Any:
     if isinstance(value, dict):
         named = ((printable(name), each) for name, each in value.items())
         return {name: _cleaned(each, f"{where}.{name}", depth + 1) for name, each in named}
-    if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError(f"{where} cannot be {json.dumps(value)}")
+    if isinstance(value, int | float) and not abs(value) < LARGEST_FIGURE:
+        raise ValueError(f"{where} cannot be {json.dumps(value)[:40]}")
     return printable_lines(value) if isinstance(value, str) else value
-
-
-def _typed(value: Any, kind: Any, where: str) -> Any:
-    """The JSON value as `kind`. Raises ValueError, saying where."""
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if origin in (types.UnionType, typing.Union):
-        if value is None and type(None) in arguments:
-            return None
-        alternatives = [each for each in arguments if each is not type(None)]
-        if len(alternatives) == 1:
-            return _typed(value, alternatives[0], where)
-        kind = str if isinstance(value, str) and str in alternatives else float
-        return value if isinstance(value, bool) else _typed(value, kind, where)
-    if is_dataclass(kind) and isinstance(kind, type) and isinstance(value, dict):
-        hints, stored = typing.get_type_hints(kind), [f for f in fields(kind) if f.name != "output"]
-        for each in stored:
-            if each.name not in value and each.default is each.default_factory is MISSING:
-                raise ValueError(f"{where} has no '{each.name}'")
-        given = (each.name for each in stored if each.name in value)
-        return kind(**{name: _typed(value[name], hints[name], f"{where}.{name}") for name in given})
-    if origin is list and isinstance(value, list):
-        return [_typed(each, arguments[0], f"{where}[{n}]") for n, each in enumerate(value)]
-    if origin is dict and isinstance(value, dict):
-        return {name: _typed(each, arguments[1], f"{where}.{name}") for name, each in value.items()}
-    is_number = kind is float and type(value) in (int, float)
-    is_plain = is_number or (kind in (int, str, bool) and type(value) is kind)
-    if is_plain and (isinstance(value, str) or abs(value) < 1e40):
-        return value
-    if kind is Any or (origin is typing.Literal and value in arguments):
-        return value
-    raise ValueError(f"{where} cannot be {json.dumps(value)[:40]}")
 
 
 def _check(record: Record) -> None:
@@ -164,8 +132,8 @@ def read_record(path: Path) -> Record:
             f"reads up to {FORMAT}: upgrade to open it"
         )
     try:
-        record: Record = _typed(_cleaned(stored, "the file"), Record, "the file")
+        record = msgspec.convert(_cleaned(stored, "the file"), Record)
         _check(record)
-    except ValueError as error:
+    except (ValueError, msgspec.ValidationError) as error:
         raise InputError(f"{name} is damaged: {str(error).replace('the file.', '')}") from None
     return record

@@ -1,29 +1,18 @@
 """A result's verdict, time and speed-up as text, for the window, the commands and the exports."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from kernelscope.case import Case
+from kernelscope.engines.core.settings import AUTO, Plain
 from kernelscope.engines.core.variant import Variant
-from kernelscope.measure.timing import duration_text
-from kernelscope.results.result import (
-    Result,
-    result_of,
-    speedup,
-    whole_timing,
-    with_speedup,
-)
-from kernelscope.scheduler.report import (
-    ESTIMATED,
-    NO_DIFFERENCE,
-    TOO_NOISY,
-    Report,
-    Speedup,
-    ratio_text,
-)
+from kernelscope.measure.timing import NO_DIFFERENCE, TOO_NOISY, duration_text, ratio_text
+from kernelscope.result import ESTIMATED, Result, whole_timing, with_speedup
 
 _VERDICTS = {"ok": "✓ Right", "wrong": "✗ Wrong", "failed": "! Failed", "skipped": "Not run"}
 COLUMNS = {"Verdict": "verdict", "Time": "time", "±": "spread", "CPU": "cpu", "Speed-up": "speedup"}
 """The headings that the tables of the commands and the exports share, and their cells."""
+BRIEF_SPEEDUPS = {NO_DIFFERENCE: "no difference", TOO_NOISY: "too noisy"}
+"""For where there is little room."""
 
 
 class Cells(NamedTuple):
@@ -43,14 +32,24 @@ def idea_text(variant: Variant) -> str:
     return f"† A deliberate mistake. {idea}" if variant.pitfall else idea
 
 
-def knobs_text(case: Case) -> str:
-    """Those that have a value, such as "threads 2"."""
-    values = dict(case.knobs)
-    set_knobs = (knob for knob in case.variant.knobs if values[knob.keyword] is not None)
-    return ", ".join(f"{knob.name} {knob.text(values[knob.keyword])}" for knob in set_knobs)
+def value_text(value: Plain) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, float):
+        return f"{value:g}"
+    return str(value).replace("x", "×") if str(value)[:1].isdigit() else str(value)
 
 
-def _value_text(name: str, value: float) -> str:
+def settings_text(values: Mapping[str, Plain]) -> str:
+    return ", ".join(f"{name} {value_text(value)}" for name, value in values.items())
+
+
+def knobs_text(result: Result) -> str:
+    """The knobs that are not left at "auto", such as "threads 2"."""
+    return settings_text({name: value for name, value in result.knobs.items() if value != AUTO})
+
+
+def _figure_text(name: str, value: float) -> str:
     figure = f"{value:,.6g}" if isinstance(value, float) else f"{value:,}"
     return f"{figure} {name.removesuffix('s') if value == 1 else name}"
 
@@ -76,7 +75,7 @@ def _speedup_text(result: Result) -> str:
 
 def cells_of(result: Result) -> Cells:
     """Times are for the whole input, and "≈" marks an estimate from a crop."""
-    values = ", ".join(_value_text(*item) for item in result.values.items())
+    values = ", ".join(_figure_text(*item) for item in result.values.items())
     if values and result.crop:
         values += " in this part"
     if (timing := whole_timing(result)) is None:
@@ -98,16 +97,17 @@ def cells_of(result: Result) -> Cells:
     )
 
 
+def psnr_text(result: Result) -> str:
+    if result.psnr_db is None:
+        return ""
+    return f"{result.psnr_db:.2f} dB" + (" on a crop" if result.crop else "")
+
+
 def columns_of(cells: Cells) -> dict[str, str]:
     return {heading: getattr(cells, name) for heading, name in COLUMNS.items()}
 
 
-def live_cells(report: Report, baseline: Report | None = None) -> Cells:
-    """The cells of a case that may still be running."""
-    result = with_speedup(result_of(report), result_of(baseline) if baseline else None)
-    cells = cells_of(result)
-    return cells._replace(speedup="baseline") if cells.speedup and report is baseline else cells
-
-
-def speedup_of(report: Report, baseline: Report | None) -> Speedup | None:
-    return speedup(result_of(report), result_of(baseline)) if baseline else None
+def cells_against(result: Result, baseline: Result | None) -> Cells:
+    """The cells with the speed-up over `baseline`, which names itself as such."""
+    cells = cells_of(with_speedup(result, baseline))
+    return cells._replace(speedup="baseline") if cells.speedup and result is baseline else cells

@@ -1,20 +1,21 @@
 """A record's plots: curves for one axis, and a heat map for two."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from enum import StrEnum
 from typing import NamedTuple
 
 from kernelscope.engines.core.knobs import BLOCK, CHUNK, GRID, MAX_REGISTERS, THREADS
-from kernelscope.measure.timing import duration_text
-from kernelscope.plots.axes import Axis, plain_number
 from kernelscope.plots.occupancy import PERCENT
-from kernelscope.plots.spec import Cell, Mark, Plot, Point, Series
+from kernelscope.plots.samples import WALL_TIME, WIDE_RANGE
+from kernelscope.plots.spec import Axis, Box, Mark, Plot, Point, Series, plain_number
+from kernelscope.result import Result, whole_timing
 from kernelscope.results import summary
 from kernelscope.results.amdahl import can_fit, fit_amdahl
 from kernelscope.results.file import EVERYWHERE, SIZE, TRIED, Record, SweptAxis
-from kernelscope.results.format import cells_of
-from kernelscope.results.result import Result, whole_timing
-from kernelscope.results.summary import Placed, curves_of, swept_of, value_text
+from kernelscope.results.format import cells_of, psnr_text, value_text
+from kernelscope.results.summary import Placed, curves_of, swept_of
 
 Figure = tuple[float, tuple[float, float] | None]
 """A value, and its interval."""
@@ -24,13 +25,8 @@ AXIS_TITLES = {
     GRID.name: "grid (blocks)",
     MAX_REGISTERS.name: "max-registers (for each thread)",
 }
-WIDE_RANGE = 12
-"""Times that span more than this go on a logarithmic axis."""
-
-
-def _short_duration(seconds: float) -> str:
-    number, unit = duration_text(seconds).split()
-    return f"{float(number.replace(',', '')):g} {unit}" if seconds else "0"
+LEAST_SHADED_RANGE = 0.2
+"""A heat map's colours span at least this logarithmic range, so that noise looks flat."""
 
 
 def _time(result: Result) -> Figure | None:
@@ -59,6 +55,11 @@ def _share(value: float | None) -> Figure | None:
     return None if value is None else (value, None)
 
 
+def _quality(result: Result) -> Figure | None:
+    # The emulator's crops are small, and their PSNR says little about the whole image.
+    return None if result.emulated and result.crop else _share(result.psnr_db)
+
+
 def _transfer_share(result: Result) -> Figure | None:
     if result.transfers_ms and result.median_ms:
         moving, kernel = sum(result.transfers_ms.values()), result.median_ms
@@ -67,47 +68,68 @@ def _transfer_share(result: Result) -> Figure | None:
     return (moving / (moving + kernel), None) if moving > 0 <= kernel else None
 
 
-class Metric(NamedTuple):
-    """A quantity that a sweep can plot: its axis, and how to read it from a result."""
+class Metric(StrEnum):
+    """A quantity that a sweep can plot. Each value is its title."""
+
+    TIME = "Time"
+    THROUGHPUT = "Throughput"
+    OCCUPANCY = "Occupancy"
+    EFFICIENCY = "Load efficiency"
+    TRANSFERS = "Share in transfers"
+    QUALITY = "PSNR"
+    TRADE_OFF = "PSNR against time"
+
+
+class Quantity(NamedTuple):
+    """A metric's axis, and how to read it from a result."""
 
     axis: Axis
     figure: Callable[[Result], Figure | None]
     more_is_better: bool
 
 
-TIME, THROUGHPUT = "Time", "Throughput"
-OCCUPANCY, EFFICIENCY, TRANSFERS = "Occupancy", "Load efficiency", "Share in transfers"
+PSNR = Axis("PSNR, dB", from_zero=False)
 METRICS = {
-    TIME: Metric(Axis("Wall time", text=_short_duration), _time, False),
-    THROUGHPUT: Metric(Axis("Megapixels a second"), _throughput, True),
-    OCCUPANCY: Metric(
+    Metric.TIME: Quantity(WALL_TIME, _time, False),
+    Metric.THROUGHPUT: Quantity(Axis("Megapixels a second"), _throughput, True),
+    Metric.OCCUPANCY: Quantity(
         PERCENT._replace(title="Theoretical occupancy"), lambda each: _share(each.occupancy), True
     ),
-    EFFICIENCY: Metric(
+    Metric.EFFICIENCY: Quantity(
         PERCENT._replace(title="Load efficiency (model)"), lambda r: _share(r.load_efficiency), True
     ),
-    TRANSFERS: Metric(PERCENT._replace(title="Share in transfers"), _transfer_share, False),
+    Metric.TRANSFERS: Quantity(
+        PERCENT._replace(title="Share in transfers"), _transfer_share, False
+    ),
+    Metric.QUALITY: Quantity(PSNR, _quality, True),
+    Metric.TRADE_OFF: Quantity(PSNR, lambda each: _time(each) and _quality(each), True),
 }
 
 
-def metrics_of(record: Record) -> list[str]:
+def metrics_of(record: Record) -> list[Metric]:
     """The names of the metrics that the record has values for, the most informative first."""
     names = [name for name, metric in METRICS.items() if any(map(metric.figure, record.results))]
     is_by_size = any(axis.name == SIZE for axis in swept_of(record).axes)
-    if is_by_size and TRANSFERS in names and TIME not in names:
+    if is_by_size and Metric.TRANSFERS in names and Metric.TIME not in names:
         names.insert(0, names.pop())
-    return names or [TIME]
+    return names or [Metric.TIME]
 
 
 def point_text(record: Record, placed: Placed) -> str:
     swept, result = swept_of(record), placed.result
     parts = [swept.curves[swept.places[placed.number][0]], summary.place_text(swept, placed.at)]
     figures = [result.message] if result.status != "ok" else []
+    if result.status == "ok" and (share := result.checked_share or 1) < 1:
+        figures.append(f"right on the {share:.0%} that was checked")
     if timing := whole_timing(result):
         spread = f"±{timing.spread:.0%}" if timing.count > 1 else "from 1 sample"
         figures.append(f"{cells_of(result).time} {spread}")
-    for name, share in (OCCUPANCY, result.occupancy), (EFFICIENCY, result.load_efficiency):
-        figures += [f"{name.lower()} {share:.0%}"] if share is not None else []
+    for name, part in (
+        (Metric.OCCUPANCY, result.occupancy),
+        (Metric.EFFICIENCY, result.load_efficiency),
+    ):
+        figures += [f"{name.lower()} {part:.0%}"] if part is not None else []
+    figures += [f"PSNR {psnr_text(result)}"] if result.psnr_db is not None else []
     return f"{', '.join(filter(None, parts))}: {', '.join(figures) or 'right'}"
 
 
@@ -132,7 +154,8 @@ def _x_axis(axis: SweptAxis) -> tuple[Axis, Callable[[Placed], float]]:
         return Axis.of_names(title, names), lambda each: each.at[0]
     room = (max(numbers) - min(numbers)) / 25
     span = min(numbers) - room, max(numbers) + room
-    return Axis(title, False, plain_number, sorted(numbers), span), lambda p: numbers[p.at[0]]
+    ticks = sorted(numbers) if all(isinstance(each, int) for each in numbers) else ()
+    return Axis(title, False, plain_number, ticks, span), lambda p: numbers[p.at[0]]
 
 
 def _series(
@@ -149,7 +172,9 @@ def _series(
             height, band = figure(each.result) or (None, None)
             mark, tip = _mark(each.result, each.number == best), point_text(record, each)
             if each.at[0] == EVERYWHERE and x_axis.span:
-                points += [Point(at, height, tip=tip) for at in x_axis.span]
+                (low, high), sign = x_axis.span, "" if mark in ("dot", "ring") else mark
+                ends = low + (high - low) / 50, high - (high - low) / 50
+                points += [Point(at, height, sign, tip=tip) for at in ends]
             elif each.at[0] != EVERYWHERE and (
                 height is not None or mark in ("wrong", "impossible")
             ):
@@ -166,9 +191,27 @@ def _series(
             )
 
 
+def _crops_apart(series: Sequence[Series]) -> Iterator[Series]:
+    """Take the points from crops off each line, since their PSNR is that of other pixels."""
+    for each in series:
+        cropped = [p for p in each.points if isinstance(p.key, Result) and p.key.crop]
+        if whole := [point for point in each.points if point not in cropped]:
+            yield each._replace(points=whole)
+        if cropped:
+            yield Series(f"{each.name}, on a crop".lstrip(", "), cropped, each.colour, "none")
+
+
+def _has_heights(series: Series) -> bool:
+    return any(point.y is not None for point in series.points)
+
+
 def _beside(series: Series, name: str) -> Series:
     points = [Point(each.x, each.y) for each in series.points if each.y is not None]
     return Series(name, points, series.colour, "dashed")
+
+
+def _occupancy_of_emulated(result: Result) -> Figure | None:
+    return _share(result.occupancy) if result.emulated else None
 
 
 def _thread_guides(record: Record) -> Iterator[Series]:
@@ -212,66 +255,110 @@ def can_overlay(record: Record, baseline: Record) -> bool:
     return bool(aligned and aligned.results)
 
 
-def _curves(record: Record, name: str, baseline: Record | None) -> Plot:
+def _curves(record: Record, name: Metric, baseline: Record | None) -> Plot:
     axis, metric = swept_of(record).axes[0], METRICS[name]
     x, y = _x_axis(axis), metric.axis
     series = list(_series(record, metric.figure, *x))
     if baseline and (aligned := _aligned(baseline, axis)):
         series += _series(aligned, metric.figure, *x, is_baseline=True)
+    if name == Metric.QUALITY:
+        series = list(_crops_apart(series))
+    right: list[Series] = []
+    if name == Metric.TIME:  # An emulated curve has no time, so it shows its occupancy instead.
+        right = [s for s in _series(record, _occupancy_of_emulated, *x) if _has_heights(s)]
+        series = [each for each in series if each.name not in {s.name for s in right}]
     heights = [point.y for each in series for point in each.points if point.y]
-    if name in (TIME, THROUGHPUT) and heights:
+    if name in (Metric.TIME, Metric.THROUGHPUT) and heights:
         y = y._replace(log=axis.name == SIZE or max(heights) > WIDE_RANGE * min(heights))
-    if name == TIME:
+    if name == Metric.TIME:
         series += (
             _beside(s, f"{s.name}, with transfers")
             for s in _series(record, _with_transfers, *x)
-            if any(p.y for p in s.points)
+            if _has_heights(s)
         )
         crossed = (each for each in summary.crossings(record) if each.pixels)
         marks = [Point(c.pixels or 0, c.seconds, "ring", tip=c.text) for c in crossed]
         if marks:
             series.append(Series("one overtakes another", marks, None, "none"))
-    if name == TIME and axis.name == THREADS.name and x[0].text is plain_number:
+    if name == Metric.TIME and axis.name == THREADS.name and x[0].text is plain_number:
         if len(series) == 1:
             series += (
                 _beside(each, "CPU time, all threads") for each in _series(record, _cpu_time, *x)
             )
         series += _thread_guides(record)
-    is_bound = name == TRANSFERS and any(each.floor_ms for each in record.results)
-    return Plot(x[0], y, series, caption="From specifications, not measured:" if is_bound else "")
+    is_bound = name == Metric.TRANSFERS and any(each.floor_ms for each in record.results)
+    series += (s._replace(name=f"{s.name}, occupancy".lstrip(", "), on_right=True) for s in right)
+    caption = "From specifications, not measured:" if is_bound else ""
+    return Plot(x[0], y, series, (), caption, METRICS[Metric.OCCUPANCY].axis if right else None)
 
 
-def _heat_map(record: Record, name: str, title: str, curve: Sequence[Placed]) -> Plot:
-    metric, best, cells = METRICS[name], summary.fastest(record), []
-    for each in curve:
-        value, _ = metric.figure(each.result) or (None, None)
-        text = "" if value is None else metric.axis.text(float(f"{value:.3g}"))
-        if text and each.result.estimated_ms and name in (TIME, THROUGHPUT):
+def _trade_off(record: Record) -> Plot:
+    """PSNR against time. Each point is labelled with its values, which have no axis here."""
+    swept, series = swept_of(record), []
+    for number, (name, curve) in enumerate(zip(swept.curves, curves_of(record), strict=True)):
+        points = []
+        for each in curve:
+            if (time := _time(each.result)) and (quality := _quality(each.result)):
+                pairs = zip(swept.axes, each.at, strict=True)
+                label = ", ".join(value_text(a.values[at]) for a, at in pairs if at != EVERYWHERE)
+                mark, tip = _mark(each.result, False), point_text(record, each)
+                points.append(Point(time[0], quality[0], mark, None, tip, each.result, label))
+        if points:
+            series.append(Series(name, points, number, "solid" if len(swept.axes) < 2 else "none"))
+    caption = f"Labelled by {' and '.join(axis.name for axis in swept.axes)}:"
+    return Plot(WALL_TIME._replace(log=True), PSNR, list(_crops_apart(series)), caption=caption)
+
+
+def _heat_map(record: Record, name: Metric, title: str, curve: Sequence[Placed]) -> Plot:
+    metric, best, boxes = METRICS[name], summary.fastest(record), []
+    values = [(metric.figure(each.result) or (None,))[0] for each in curve]
+    merits = {
+        each.number: math.log(value if metric.more_is_better else 1 / value)
+        for each, value in zip(curve, values, strict=True)
+        if value and value > 0 and each.result.status != "wrong"
+    }
+    least, most = min(merits.values(), default=0), max(merits.values(), default=0)
+    for each, value in zip(curve, values, strict=True):
+        shade, text = None, ""
+        if value and each.number in merits:
+            shade = (merits[each.number] - least) / max(most - least, LEAST_SHADED_RANGE)
+            text = metric.axis.text(float(f"{value:.3g}"))
+        if text and each.result.estimated_ms and name not in (Metric.OCCUPANCY, Metric.EFFICIENCY):
             text = f"≈ {text}"
-        brightness = value if metric.more_is_better or not value else 1 / value
         mark, (x, y) = _mark(each.result, each.number == best), (max(at, 0) for at in each.at)
-        cells.append(Cell(x, y, brightness, text, mark, point_text(record, each), each.result))
+        boxes.append(Box(x, y, shade, 1, 1, text, mark, point_text(record, each), each.result))
     x_axis, y_axis = (
         Axis.of_names(a.name, [*map(value_text, a.values)]) for a in swept_of(record).axes
     )
-    return Plot(
-        x_axis,
-        y_axis,
-        cells=cells,
-        caption=f"{title}: {metric.axis.title.lower()}; brighter is better",
-    )
+    caption = f"{title}: {metric.axis.title}. Brighter is better."
+    return Plot(x_axis, y_axis, boxes=boxes, caption=caption)
 
 
 def plots_of(
-    record: Record, metric: str | None = None, baseline: Record | None = None
+    record: Record, metric: Metric | None = None, baseline: Record | None = None
 ) -> list[Plot]:
     """Plot one metric of a record. Occupancy is paired with load efficiency, as context."""
     swept, available = swept_of(record), metrics_of(record)
     name = metric if metric in available else available[0]
-    names = [name, EFFICIENCY] if name == OCCUPANCY and EFFICIENCY in available else [name]
+    names = (
+        [name, Metric.EFFICIENCY]
+        if name == Metric.OCCUPANCY and Metric.EFFICIENCY in available
+        else [name]
+    )
     if not record.results:
         return []
+    if name == Metric.TRADE_OFF:
+        return [_trade_off(record)]
     if len(swept.axes) == 1:
         return [_curves(record, each, baseline) for each in names]
     curves = [pair for pair in zip(swept.curves, curves_of(record), strict=True) if pair[1]]
     return [_heat_map(record, each, *pair) for pair in curves for each in names]
+
+
+def usual_plots(record: Record) -> list[Plot]:
+    """What an export shows: the first metric, and the quality too if a parameter was swept."""
+    plots, swept = plots_of(record), {axis.name for axis in swept_of(record).axes}
+    if any(swept & each.parameters.keys() for each in record.results):
+        for metric in Metric.QUALITY, Metric.TRADE_OFF:
+            plots += plots_of(record, metric) if metric in metrics_of(record)[1:] else []
+    return plots

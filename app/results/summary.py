@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kernelscope.engines.core.knobs import THREADS
-from kernelscope.measure.timing import Comparison, Timing, compare
+from kernelscope.engines.core.settings import Plain
+from kernelscope.measure.timing import TOO_NOISY, Comparison, Timing, compare
+from kernelscope.result import Result, whole_timing
 from kernelscope.results.amdahl import can_fit, fit_amdahl, fit_text
-from kernelscope.results.file import EVERYWHERE, SIZE, TRIED, Plain, Record, SweepLayout, SweptAxis
-from kernelscope.results.format import cells_of
-from kernelscope.results.result import Result, whole_timing
-from kernelscope.scheduler.report import TOO_NOISY
+from kernelscope.results.file import EVERYWHERE, SIZE, TRIED, Record, SweepLayout, SweptAxis
+from kernelscope.results.format import cells_of, value_text
 
 
 class Placed(NamedTuple):
@@ -59,14 +59,6 @@ def place_text(swept: SweepLayout, at: Sequence[int]) -> str:
         for axis, place in pairs
         if place != EVERYWHERE
     )
-
-
-def value_text(value: Plain) -> str:
-    if isinstance(value, bool):
-        return "on" if value else "off"
-    if isinstance(value, float):
-        return f"{value:g}"
-    return str(value).replace("x", "×") if str(value)[:1].isdigit() else str(value)
 
 
 def right_timing(result: Result) -> Timing | None:

@@ -1,11 +1,12 @@
 """The parent's handle on one compute process."""
 
 import multiprocessing
+import os
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import resource_tracker
 from typing import Any
 
@@ -19,38 +20,25 @@ from kernelscope.worker import main as worker
 from kernelscope.worker import output_capture
 from kernelscope.worker.main import Answer, Failure, Interrupted
 
+NICENESS = 5
+
 
 @contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """A child inherits this, so Ctrl+C cannot end it in the imports before it ignores Ctrl+C."""
-    if sys.platform == "win32":
-        yield
-    else:
-        resource_tracker.ensure_running()  # Its own start would lift the hold.
-        usual = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        try:
-            yield
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, usual)
-
-
-@contextmanager
-def _interrupts_deferred() -> Iterator[None]:
-    """A child whose parent stopped halfway through starting it would print a traceback.
-
-    Blocking the signal is not enough, since any other thread can take it for the main one.
-    """
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
+    """Defer Ctrl+C while a child starts, or either process could print a traceback."""
     arrived: list[int] = []
-    usual = signal.signal(signal.SIGINT, lambda number, _frame: arrived.append(number))
-    try:
+    with ExitStack() as restore:
+        # Blocking the signal is not enough, since any other thread can take it for the main one.
+        if threading.current_thread() is threading.main_thread():
+            restore.callback(lambda: signal.raise_signal(signal.SIGINT) if arrived else None)
+            usual = signal.signal(signal.SIGINT, lambda number, _frame: arrived.append(number))
+            restore.callback(signal.signal, signal.SIGINT, usual)
+        # The child inherits the block, so Ctrl+C cannot end it before it ignores Ctrl+C.
+        if sys.platform != "win32":
+            resource_tracker.ensure_running()  # Its own start would lift the block.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            restore.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         yield
-    finally:
-        signal.signal(signal.SIGINT, usual)
-        if arrived:
-            signal.raise_signal(signal.SIGINT)
 
 
 class ComputeProcess:
@@ -65,11 +53,17 @@ class ComputeProcess:
         self._process = context.Process(target=worker.serve, args=(theirs,), daemon=True)
         self._cells = SharedArray((cancellation.SIZE,), np.int64)
         self._printed = SharedArray((output_capture.SIZE,), np.uint8)
-        with _interrupts_deferred(), _interrupts_held():
+        with _interrupts_held():
             self._process.start()
         theirs.close()
         self.is_paused = False
         self._send((self._cells, self._printed))
+
+    def lower_priority(self) -> None:
+        """Let the window go first when the cores are busy. Windows does that by itself."""
+        if sys.platform != "win32" and self.pid:
+            with suppress(OSError):  # It may have ended already.
+                os.setpriority(os.PRIO_PROCESS, self.pid, os.nice(0) + NICENESS)
 
     @property
     def pid(self) -> int | None:
@@ -78,6 +72,11 @@ class ComputeProcess:
     @property
     def is_compiling(self) -> bool:
         return bool(self._cells.array[cancellation.COMPILING])
+
+    @property
+    def functions_compiled(self) -> int:
+        """During its latest task."""
+        return int(self._cells.array[cancellation.COMPILED])
 
     @property
     def progress(self) -> float | None:
@@ -97,6 +96,7 @@ class ComputeProcess:
 
     def start(self, task: Callable[[], Any]) -> None:
         self._cells.array[[cancellation.STOP, cancellation.DONE, cancellation.TOTAL]] = 0
+        self._cells.array[cancellation.COMPILED] = 0
         output_capture.clear(self._printed.array)
         self.set_paused(False)
         self._send(task)
@@ -111,9 +111,8 @@ class ComputeProcess:
             reply: Answer[Any] | Interrupted | Failure = self.connection.recv()
         except (EOFError, OSError):
             self._process.join(1)
-            return Failure(
-                f"the compute process died ({_cause(self._process.exitcode)})", fatal=True
-            )
+            cause = _cause(self._process.exitcode)
+            return Failure(f"the compute process died ({cause})", fatal=True)
         return reply
 
     def ask_to_stop(self) -> None:

@@ -1,14 +1,16 @@
 """Work that is one task with one answer, such as compiling a kernel to read its code."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, Generic, TypeAlias
 
-from kernelscope.scheduler.step import Activity, Priority, Step
+from kernelscope.scheduler.step import Priority, Step
 from kernelscope.worker.main import Answer, Failure, Value
 
 Reply: TypeAlias = Answer[Value] | Failure
+FIRST_QUERY_SECONDS = 5.0
+"""A nominal duration for a quick query that has yet to compile, which lets pictures go first."""
 
 
 class Retry(Enum):
@@ -26,16 +28,9 @@ class Query(Generic[Value]):
 
     key: Hashable
     """Equal keys have equal answers. It outlives the query, so it holds no arrays."""
-    task: Callable[[], Value | Retry] = field(compare=False)
-    subject: Hashable = field(compare=False)
-    """Queries on one subject compile the same code, so they take turns."""
     label: str = field(compare=False)
     """What to show while it runs."""
-    rank: Priority = field(default=Priority.LONG_WORK, compare=False)
-    timed: bool = field(default=False, compare=False)
-    uses_gpu: bool = field(default=False, compare=False)
-    activity: Activity = field(default=Activity.RUNNING, compare=False)
-    spare_seconds: float | None = field(default=None, compare=False)
+    step: Step[Value | Retry] = field(compare=False)
 
 
 AnyQuery: TypeAlias = Query[Any]
@@ -47,31 +42,28 @@ class PendingQuery:
     """A query with its reply so far. The scheduler treats it as a job of one step."""
 
     seconds = 0.3
-    """After the quick pictures, and ahead of the slow ones."""
+    """A nominal duration, which puts queries after the quick runs and before the slow ones."""
 
-    def __init__(self, query: AnyQuery, reply: AnyReply | None = None) -> None:
+    def __init__(
+        self, query: AnyQuery, reply: AnyReply | None = None, is_first: bool = False
+    ) -> None:
+        """`is_first` says that no query on its subject has been answered, so it must compile."""
         self.query, self.reply = query, reply
+        self._urgency = query.step.priority, self.seconds
+        if is_first and query.step.priority == Priority.QUICK_PICTURE:
+            self._urgency = Priority.LONG_WORK, FIRST_QUERY_SECONDS
         self.printed = ""
 
-    def next_step(self) -> Step | None:
+    def next_step(self) -> Step[Any] | None:
         if self.reply is not None:
             return None
-        asked = self.query
-        return Step(
-            asked.rank,
-            self.seconds,
-            asked.activity,
-            asked.task,
-            self._answered,
-            asked.subject,
-            timed=asked.timed,
-            common=True,
-            spare_seconds=asked.spare_seconds,
-            uses_gpu=asked.uses_gpu,
-        )
+        # Queries on one subject compile the same code, so they take turns.
+        priority, order = self._urgency
+        step = replace(self.query.step, priority=priority, order=order)
+        return replace(step, receive=self._answered, exclusive=True)
 
     def _answered(self, value: Any, alone: bool) -> None:
-        if (alone or not self.query.timed) and value is not ASK_AGAIN:
+        if (alone or not self.query.step.timed) and value is not ASK_AGAIN:
             self.reply = Answer(value)
 
     def fail(self, failure: Failure) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from kernelscope.case import Case
 from kernelscope.engines.core.filter import Layout, Region
@@ -18,7 +19,7 @@ KEPT_COUNT = 24
 class Reference:
     """The filter's plain reference, over all of the output or, where it is slow, some tiles."""
 
-    rank = Priority.LONG_WORK
+    priority = Priority.LONG_WORK
 
     def __init__(
         self, case: Case, crop: Region | None, layout: Layout, tiles: Sequence[Region]
@@ -44,14 +45,12 @@ class Reference:
             return ""
         return f"{share_text(self.share)} checked so far (corners, edges and seeded tiles)"
 
-    def next_step(self) -> Step | None:
+    def next_step(self) -> Step[Any] | None:
         if self._done == len(self.tiles):
             return None
         remaining = self.tiles[self._done :]
         task = partial(verify.fill_reference, self._case, self._crop, remaining, self.expected)
-        return Step(
-            self.rank, 0, Activity.CHECKING, task, self._advance, self, timed=False, common=True
-        )
+        return Step(task, self, self.priority, Activity.CHECKING, self._advance, exclusive=True)
 
     def _advance(self, answer: tuple[int, float], _alone: bool) -> None:
         self._done += answer[0]
@@ -73,7 +72,7 @@ class Completion(Reference):
     If none does, the plain reference works out all of it after all.
     """
 
-    rank = Priority.WHOLE_CHECK
+    priority = Priority.WHOLE_CHECK
 
     def __init__(self, begun: Reference, names: Sequence[str]) -> None:
         case, layout = begun._case, begun._layout
@@ -91,14 +90,12 @@ class Completion(Reference):
             f"{share_text(self._known_share)} of the image"
         )
 
-    def next_step(self) -> Step | None:
+    def next_step(self) -> Step[Any] | None:
         if self.cross_check or not self._untried:
             return super().next_step()
         given = self._case, self._crop, self._untried[0], *self._known, self.expected
         task = partial(verify.cross_check, *given)
-        return Step(
-            self.rank, 0, Activity.CHECKING, task, self._tried, self, timed=False, common=True
-        )
+        return Step(task, self, self.priority, Activity.CHECKING, self._tried, exclusive=True)
 
     def _tried(self, agrees: bool, _alone: bool) -> None:
         name = self._untried.pop(0)

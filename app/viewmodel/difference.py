@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernelscope.engines.core.filter import Region
 from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.tolerance import pixel_errors
-from kernelscope.scheduler.report import Report
+from kernelscope.scheduler.state import JobState
 
 
 class Against(StrEnum):
@@ -34,10 +34,27 @@ class Counterpart(NamedTuple):
             return self.mismatches(output, self.array).astype(np.float32)
         return self.hide_unchecked(pixel_errors(output, self.array, axes), 0)
 
+    def differences(self, output: Array, index: Any = ...) -> Array:
+        """The output less this array, as floats. Where they only agree or not, 0 or 1.
+
+        A NaN that was not expected gives NaN. Complex values give their distance, signed by
+        which is larger.
+        """
+        if self.mismatches:
+            return np.asarray(self.errors(output)[index])
+        ours, theirs = output[index], self.array[index]
+        with np.errstate(invalid="ignore", over="ignore"):
+            gaps: Array = np.subtract(ours, theirs, dtype=np.result_type(ours, theirs, np.float32))
+            if gaps.dtype.kind == "c":
+                gaps = np.copysign(np.abs(gaps), np.abs(ours) - np.abs(theirs))
+        if ours.dtype.kind in "fc":
+            gaps[(ours == theirs) | (np.isnan(ours) & np.isnan(theirs))] = 0
+        return gaps
+
     def hide_unchecked(self, array: Array, filler: int) -> Array:
         if self.tiles is None:
             return array
-        hidden = np.full_like(array, filler)
+        hidden = np.full_like(array, filler) if filler else np.zeros(array.shape, array.dtype)
         for tile in self.tiles:
             hidden[tile] = array[tile]
         return hidden
@@ -59,17 +76,17 @@ class Worst(NamedTuple):
     amount: float
 
 
-def counterpart(report: Report, against: Against, baseline: Report | None) -> Counterpart | None:
-    """The array to compare a report's output with, or None until it has been computed."""
-    mismatches = report.case.filter.mismatches
+def counterpart(state: JobState, against: Against, baseline: JobState | None) -> Counterpart | None:
+    """The array to compare a pane's output with, or None until it has been computed."""
+    mismatches = state.case.filter.mismatches
     if against == Against.BASELINE:
         if baseline is None or baseline.output is None or not baseline.has_picture:
             return None
         return Counterpart(against, baseline.output, baseline.crop, None, mismatches)
-    if (reference := report.reference) is None:
+    if (reference := state.reference) is None:
         return None
     tiles = None if reference.share == 1 else reference.tiles
-    return Counterpart(against, reference.expected.array, report.crop, tiles, mismatches)
+    return Counterpart(against, reference.expected.array, state.crop, tiles, mismatches)
 
 
 def page_of(array: Array, crop: Region | None, page: int) -> tuple[Array, Region | None] | None:

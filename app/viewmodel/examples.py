@@ -5,17 +5,22 @@ import tomllib
 from dataclasses import dataclass, field
 from typing import Any
 
-from kernelscope.engines.core import registry
+import msgspec
+
+from kernelscope.engines.core.registry import registry
+from kernelscope.engines.core.settings import Plain
 from kernelscope.io.opening import Opened
 from kernelscope.io.samples import ASSETS, load_sample
-from kernelscope.results.file import Plain, SweptAxis
-from kernelscope.viewmodel.workspace import Pane, Setup
+from kernelscope.results.file import SweptAxis
+from kernelscope.results.plotting import Metric
+from kernelscope.viewmodel.scene import Mode
+from kernelscope.viewmodel.workspace import Pane, Setup, TabId
 from kernelscope.workflows.ranges import resized
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Example:
-    """A worked example: a filter, an input, panes and a sweep, with a text that explains them."""
+    """A worked example: a filter, an input, panes and a tab, with a text that explains them."""
 
     name: str
     title: str
@@ -26,10 +31,11 @@ class Example:
     parameters: dict[str, Plain] = field(default_factory=dict)
     panes: list[dict[str, Any]]
     selected: int = 0
-    sweep: dict[str, list[Plain]]
+    sweep: dict[str, list[Plain]] = field(default_factory=dict)
     filters: list[str] = field(default_factory=list)
-    metric: str = ""
-    tab: str = "Sweep"
+    metric: Metric | None = None
+    tab: TabId = TabId.SWEEP
+    mode: Mode = Mode.OUTPUT
 
     def open(self) -> Opened:
         image = load_sample(self.sample or registry.find_filter(self.filter).sample)
@@ -54,4 +60,4 @@ class Example:
 @functools.cache
 def examples() -> dict[str, Example]:
     stored = tomllib.loads((ASSETS / "examples.toml").read_text(encoding="utf-8"))
-    return {each["name"]: Example(**each) for each in stored["examples"]}
+    return {each.name: each for each in msgspec.convert(stored["examples"], list[Example])}

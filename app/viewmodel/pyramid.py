@@ -1,23 +1,19 @@
 """Image pyramids (mipmaps): 8-bit copies at halved sizes, so that zooming out does not alias."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from kernelscope.engines.core.filter import Region
 from kernelscope.engines.core.image import Array
+from kernelscope.engines.core.tolerance import largest_channel
+from kernelscope.viewmodel.levels import strips
 
 SMALLEST_SIDE = 128
 """Halving stops once the longer side is at most twice this."""
-STRIP_SAMPLES = 1 << 20
-
-
-class Levels(NamedTuple):
-    """The display range: the values that show as black and as white."""
-
-    black: float
-    white: float
+NAN_COLOUR, INFINITY_COLOUR = (255, 0, 255), (0, 255, 255)
+_FLAW_COLOURS = np.array([(0, 0, 0), INFINITY_COLOUR, NAN_COLOUR], np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +29,10 @@ class Picture:
     """`top` and `left` are its offset on the input, in pixels."""
     cell: float = 1
     """The width of one of its pixels, in input pixels."""
+    table: Array | None = None
+    """The colour of each level of a grey picture."""
+    flaws: list[Array] | None = None
+    """For each copy: 1 where a value is infinite and 2 where it is NaN. None if all are finite."""
 
     @property
     def extent(self) -> tuple[float, float]:
@@ -41,13 +41,32 @@ class Picture:
 
     @classmethod
     def of(
-        cls, shown: Array, values: Array, crop: Region | None = None, peaks: bool = False
+        cls,
+        shown: Array,
+        values: Array,
+        crop: Region | None = None,
+        table: Array | None = None,
+        peaks: bool = False,
     ) -> "Picture":
         """Build the pyramid. `peaks` uses max pooling, so that one wrong pixel stays visible."""
-        copies = [np.ascontiguousarray(shown)]
-        while max(copies[-1].shape[:2]) > 2 * SMALLEST_SIDE:
-            copies.append((_halved_to_peaks if peaks else _halved)(copies[-1]))
-        return cls(copies, values, *(span.start for span in crop or ()))
+        copies, flaws = _pyramid(shown, _halved_to_peaks if peaks else _halved), None
+        if values.dtype.kind in "fc" and not all(
+            np.isfinite(values[each]).all() for each in strips(values)
+        ):
+            codes = np.isinf(values).view(np.uint8) | np.isnan(values).view(np.uint8) << 1
+            flaws = _pyramid(np.minimum(largest_channel(codes), 2), _halved_to_peaks)
+        top, left = (span.start for span in crop) if crop else (0, 0)
+        return cls(copies, values, top, left, 1, table if shown.ndim == 2 else None, flaws)
+
+    def pixels(self, level: int, part: Region, size: tuple[int, int] | None = None) -> Array:
+        """A part of one copy in its final colours, resampled to `size` (width, height)."""
+        shown = self.copies[level][part]
+        if self.table is not None:
+            shown = self.table.take(shown, axis=0)
+        if self.flaws and (codes := self.flaws[level][part]).any():
+            shown = np.dstack([shown] * 3) if shown.ndim == 2 else shown.copy()
+            shown[codes > 0] = _FLAW_COLOURS[codes[codes > 0]]
+        return _resized(shown, size) if size else np.ascontiguousarray(shown)
 
     def read_out(self, row: int, col: int) -> str:
         """The value at an input position as text, or "" outside this picture."""
@@ -58,9 +77,26 @@ class Picture:
         return ", ".join(f"{sample:.6g}" for sample in samples)
 
 
+def _pyramid(picture: Array, halve: Callable[[Array], Array]) -> list[Array]:
+    copies = [np.ascontiguousarray(picture)]
+    while max(copies[-1].shape[:2]) > 2 * SMALLEST_SIDE:
+        copies.append(halve(copies[-1]))
+    return copies
+
+
+def _resized(picture: Array, size: tuple[int, int]) -> Array:
+    """Bilinear resampling. Halving a picture thus takes the mean of each four pixels."""
+    import cv2  # The window appears sooner without it.
+
+    return cv2.resize(picture, size, interpolation=cv2.INTER_LINEAR)
+
+
 def _halved(picture: Array) -> Array:
-    total = _pair_sums(_pair_sums(picture).swapaxes(0, 1)).swapaxes(0, 1)
-    return np.ascontiguousarray((total + 2) >> 2, np.uint8)
+    """An odd last row or column is left out, and takes the colours of its neighbour."""
+    rows, cols = (max(1, side // 2) for side in picture.shape[:2])
+    halved = _resized(picture[: 2 * rows, : 2 * cols], (cols, rows))
+    missing = np.subtract(picture[::2, ::2].shape, halved.shape)
+    return np.pad(halved, [(0, each) for each in missing], "edge") if missing.any() else halved
 
 
 def _halved_to_peaks(picture: Array) -> Array:
@@ -69,40 +105,3 @@ def _halved_to_peaks(picture: Array) -> Array:
         part = peaks[: others.shape[0], : others.shape[1]]
         np.maximum(part, others, out=part)
     return peaks
-
-
-def _pair_sums(array: Array) -> Array:
-    """Rows added in pairs. An odd last row counts twice."""
-    sums = array[::2].astype(np.uint16)
-    sums[: len(array) // 2] += array[1::2]
-    if len(array) % 2:
-        sums[-1] *= 2
-    return sums
-
-
-def levels_for(pixels: Array) -> Levels:
-    """Choose a display range: the type's usual one, unless the values exceed or underuse it."""
-    if pixels.dtype.kind == "i" and pixels.min() < 0:
-        return Levels(int(pixels.min()), max(int(pixels.max()), 0))
-    if pixels.dtype.kind != "f":
-        bits = 8 if pixels.dtype == np.uint8 else max(8, int(pixels.max()).bit_length())
-        return Levels(0, 2**bits - 1)
-    finite = np.isfinite(pixels)
-    low = float(pixels.min(where=finite, initial=np.inf))
-    high = float(pixels.max(where=finite, initial=-np.inf))
-    if low >= 0 and high <= 1:
-        return Levels(0, 1)
-    return Levels(low, high) if low < high else Levels(min(low, 0), max(high, 0))
-
-
-def to_bytes(array: Array, levels: Levels) -> Array:
-    """Scale values from the range `levels` to uint8. NaN becomes black."""
-    if array.dtype == np.uint8 and levels == (0, 255):
-        return array
-    shown = np.empty(array.shape, np.uint8)
-    gain, rows = 255 / (levels.white - levels.black), max(1, STRIP_SAMPLES // array[0].size)
-    for top in range(0, len(array), rows):
-        with np.errstate(invalid="ignore", over="ignore"):
-            strip = (array[top : top + rows].astype(np.float64) - levels.black) * gain + 0.5
-        shown[top : top + rows] = np.fmin(np.fmax(strip, 0), 255)
-    return shown

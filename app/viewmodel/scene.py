@@ -12,14 +12,16 @@ from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.tolerance import amount_text
 from kernelscope.measure.crop import extent
 from kernelscope.measure.poison import FIRST_POISON, poisoned
-from kernelscope.scheduler.report import Report
-from kernelscope.viewmodel.colormaps import Paint, heat, paint_for, sets_own_levels, unfolded
+from kernelscope.scheduler.state import JobState
+from kernelscope.viewmodel import colormaps
+from kernelscope.viewmodel.colormaps import Display, Paint, sets_own_levels, unfolded
 from kernelscope.viewmodel.difference import Against, Counterpart, Worst, page_of, worst_pixel
-from kernelscope.viewmodel.pyramid import Levels, Picture
+from kernelscope.viewmodel.levels import Levels, strips
+from kernelscope.viewmodel.pyramid import Picture
+from kernelscope.viewmodel.region import Plane
 
-UNCHECKED_GREY = 72
 LEAST_FULL_SCALE = 4
-"""The heat map's minimum range, in levels, so that a rounding difference stays dark."""
+"""A difference's minimum scale, in levels, so that a rounding difference stays dark."""
 
 
 class Mode(StrEnum):
@@ -33,7 +35,9 @@ class Mode(StrEnum):
 class Viewing(NamedTuple):
     """The display settings that all panes share."""
 
-    levels: Levels
+    automatic: Levels
+    """The input's automatic levels."""
+    display: Display
     page: int
     mode: Mode
     against: Against
@@ -49,6 +53,8 @@ class Scene:
     caption: str = ""
     is_whole: bool = False
     """Whether it covers all of the input, and not a crop or the first rows."""
+    scale: float | None = None
+    """For a difference, the size that has the brightest colour."""
 
 
 class _Page(NamedTuple):
@@ -59,52 +65,73 @@ class _Page(NamedTuple):
     other: Counterpart | None
 
 
-def scene_key(report: Report, viewing: Viewing, other: Counterpart | None) -> Hashable:
+def scene_key(state: JobState, viewing: Viewing, other: Counterpart | None) -> Hashable:
     """A cache key that changes whenever `compose` would give a different scene."""
-    filling = None if report.has_picture else round(20 * (report.progress or 0))
+    filling = None if state.has_picture else round(20 * (state.progress or 0))
     compared = viewing.mode != Mode.OUTPUT and (viewing.against, other and id(other.array))
-    return report.case, id(report.output), filling, viewing.mode, viewing.page, compared
+    return (
+        state.case,
+        id(state.output),
+        filling,
+        viewing.mode,
+        viewing.page,
+        viewing.display,
+        compared,
+    )
 
 
-def compose(report: Report, viewing: Viewing, other: Counterpart | None) -> Scene:
+def compose(state: JobState, viewing: Viewing, other: Counterpart | None) -> Scene:
     """Build a pane's scene. Slow for a large image: keep it off the UI thread."""
-    case, output = report.case, report.output
-    if output is None or (sets_own_levels(case, output) and not report.has_picture):
+    case, output = state.case, state.output
+    if output is None or (sets_own_levels(case, output) and not state.has_picture):
         return Scene()
     if output.shape[2 + case.has_pages :] not in ((), (3,)):
         return Scene(caption=f"An output of shape {output.shape} is no picture")
-    if (page := _page(report, output, other, viewing.page)) is None:
+    if (page := _page(state, output, other, viewing.page)) is None:
         return Scene(caption="It did not run on this slice")
-    if not report.has_picture:
+    if not state.has_picture:
         page = page._replace(output=_written_rows(page.output))
         viewing = viewing._replace(mode=Mode.OUTPUT)
     if page.output.size == 0:
         return Scene()
-    scene = _drawn(page, paint_for(case, output, viewing.page, viewing.levels), viewing)
+    paint = colormaps.paint_for(case, output, viewing.page, viewing.automatic, viewing.display)
+    scene = _drawn(page, paint, colormaps.table_for(case, viewing.display), viewing)
     own, second = (
-        each and replace(each, cell=_cell_size(report, each.values.shape))
+        each and replace(each, cell=_cell_size(state, each.values.shape))
         for each in (scene.picture, scene.other)
     )
-    return Scene(own, second, scene.caption, is_whole=report.has_picture and not report.crop)
+    return replace(scene, picture=own, other=second, is_whole=state.has_picture and not state.crop)
 
 
-def worst_of(report: Report, output: Array, other: Counterpart) -> Worst:
+def plane_of(state: JobState, other: Counterpart | None, page: int) -> Plane | None:
+    """The real values behind a pane's finished picture, or None if it has none on this page."""
+    output = state.result.output
+    if output is None or output.shape[2 + state.case.has_pages :] not in ((), (3,)):
+        return None
+    if (shown := _page(state, output, other, page)) is None:
+        return None
+    top, left = (span.start for span in shown.crop) if shown.crop else (0, 0)
+    other = shown.other if shown.other and shown.other.crop == shown.crop else None
+    return Plane(shown.output, top, left, _cell_size(state, shown.output.shape), other)
+
+
+def worst_of(state: JobState, output: Array, other: Counterpart) -> Worst:
     """Find the largest difference, at the position where the window displays it."""
-    case = report.case
+    case = state.case
     output, other = unfolded(case, output), other._replace(array=unfolded(case, other.array))
-    cell = _cell_size(report, output.shape[case.has_pages :])
+    cell = _cell_size(state, output.shape[case.has_pages :])
     return worst_pixel(output, other, cell, case.has_pages)
 
 
-def _page(report: Report, output: Array, other: Counterpart | None, page: int) -> _Page | None:
-    case = report.case
+def _page(state: JobState, output: Array, other: Counterpart | None, page: int) -> _Page | None:
+    case = state.case
     output = unfolded(case, output)
     other = other and other._replace(array=unfolded(case, other.array))
     if case.filter.maps:
-        return _Page(output[page], report.crop, other and other._replace(array=other.array[page]))
+        return _Page(output[page], state.crop, other and other._replace(array=other.array[page]))
     if not case.inputs.is_stack:
-        return _Page(output, report.crop, other)
-    flat = page_of(output, report.crop, page)
+        return _Page(output, state.crop, other)
+    flat = page_of(output, state.crop, page)
     return flat and _Page(*flat, other and other.page(page))
 
 
@@ -114,41 +141,59 @@ def _written_rows(output: Array) -> Array:
     return output[: len(output) - int(np.argmin([*untouched[::-1], False]))].copy()
 
 
-def _drawn(page: _Page, paint: Paint, viewing: Viewing) -> Scene:
+def _drawn(page: _Page, paint: Paint, table: Array | None, viewing: Viewing) -> Scene:
     output, crop, other = page
     if viewing.mode == Mode.DIFFERENCE and other and other.crop == crop:
         return _difference(output, other)
-    own = Picture.of(paint(output, crop), output, crop)
+    own = Picture.of(paint(output, crop), output, crop, table)
     if viewing.mode == Mode.OUTPUT:
         return Scene(own)
     if other is None:
         return Scene(own, caption=f"Output only: the {viewing.against} is not ready")
     if viewing.mode == Mode.DIFFERENCE:
         return Scene(own, caption="Output only: the baseline ran on another part")
-    shown = other.hide_unchecked(paint(other.array, other.crop), UNCHECKED_GREY)
-    return Scene(own, Picture.of(shown, other.array, other.crop), f"output | {other.name}")
+    shown = other.hide_unchecked(paint(other.array, other.crop), colormaps.UNCHECKED_GREY)
+    return Scene(own, Picture.of(shown, other.array, other.crop, table), f"output | {other.name}")
+
+
+def _furthest_channel(differences: Array) -> Array:
+    """Of each pixel's channels, the difference that is furthest from zero."""
+    if differences.ndim == 2:
+        return differences
+    red, green, blue = np.moveaxis(differences, 2, 0)
+    most = np.maximum(np.maximum(red, green), blue)
+    least = np.minimum(np.minimum(red, green), blue)
+    furthest: Array = np.where(-least > most, least, most)
+    return furthest
 
 
 def _difference(output: Array, other: Counterpart) -> Scene:
-    errors = other.errors(output)
-    finite = largest = float(errors.max())
+    # A filter's own comparison needs the whole output.
+    parts = [slice(None)] if other.mismatches else strips(output)
+    errors = np.concatenate([_furthest_channel(other.differences(output, each)) for each in parts])
+    errors = other.hide_unchecked(errors, 0)
+    finite = largest = float(np.maximum(errors.max(), -errors.min()))
     if not np.isfinite(largest):
-        finite = float(errors.max(where=np.isfinite(errors), initial=0))
-    scale = finite if errors.dtype.kind == "f" else max(finite, LEAST_FULL_SCALE)
-    shown = other.hide_unchecked(heat(errors, scale), UNCHECKED_GREY)
+        finite = float(np.abs(errors).max(where=np.isfinite(errors), initial=0))
+    is_in_levels = output.dtype.kind in "ui" and not other.mismatches
+    scale = max(finite, LEAST_FULL_SCALE) if is_in_levels else finite or 1
+    shown = other.hide_unchecked(colormaps.signed_codes(errors, scale), 0)
     caption = f"Same as the {other.name}"
     if largest and other.mismatches:
         caption = f"{np.count_nonzero(errors):,} pixels disagree with the {other.name}"
+    elif largest != finite:
+        caption = f"{np.count_nonzero(~np.isfinite(errors)):,} differences are NaN or infinite"
     elif largest:
         caption = f"Up to {amount_text(largest, output)} from the {other.name}"
     if other.tiles is not None:
         caption += "; grey is unchecked"
-    return Scene(Picture.of(shown, errors, other.crop, peaks=True), caption=caption)
+    picture = Picture.of(shown, errors, other.crop, colormaps.SIGNED_TABLE, peaks=True)
+    return Scene(picture, caption=caption, scale=scale if finite and not other.mismatches else None)
 
 
-def _cell_size(report: Report, shape: tuple[int, ...]) -> float:
+def _cell_size(state: JobState, shape: tuple[int, ...]) -> float:
     """The width of one pixel of a picture of this shape, in input pixels."""
-    rows, cols = (extent(report.crop) if report.crop else report.case.spatial_shape)[-2:]
-    if report.output is not None and report.output.ndim > 1:  # The picture may be only its top.
-        shape = report.output.shape[report.case.has_pages :]
-    return float(report.case.filter.cell or min(rows / shape[0], cols / shape[1]))
+    rows, cols = (extent(state.crop) if state.crop else state.case.spatial_shape)[-2:]
+    if state.output is not None and state.output.ndim > 1:  # The picture may be only its top.
+        shape = state.output.shape[state.case.has_pages :]
+    return float(state.case.filter.cell or min(rows / shape[0], cols / shape[1]))

@@ -5,15 +5,16 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.errors import InputError
-from kernelscope.engines.core.filter import Filter
+from kernelscope.engines.core.filter import REFERENCE, Filter
 from kernelscope.engines.core.knobs import ENGINES, is_gpu_engine
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.settings import Setting, Value
 from kernelscope.io.write import replacing
 
@@ -22,6 +23,19 @@ FORMAT = 1
 FIRST_FILTER = "nlm"
 MAX_PANES = 6
 MAX_RECENT = 8
+
+
+class TabId(StrEnum):
+    """A tab under the pictures. Each value is its title."""
+
+    TIMINGS = "Timings"
+    SWEEP = "Sweep"
+    OCCUPANCY = "Occupancy"
+    MEMORY = "Memory"
+    ROOFLINE = "Roofline"
+    CODE = "Code"
+    WHY = "Why"
+    REGION = "Region"
 
 
 @dataclass(eq=False)
@@ -46,10 +60,18 @@ class Setup:
 
     @classmethod
     def first(cls, definition: Filter) -> "Setup":
-        panes = [Pane("serial", definition.baseline), Pane("multicore"), Pane("cuda")]
         if not definition.built_in:
-            return cls(panes[:1], panes[0], panes[0])
+            return cls([only := Pane("serial", REFERENCE)], only, only)
+        panes = [Pane(engine) for engine in ENGINES]
         return cls(panes, panes[0], panes[1])
+
+    @property
+    def short_names(self) -> list[str]:
+        """Each pane's number, with its engine or else its variant if that tells them all apart."""
+        for words in [p.engine for p in self.panes], [p.variant for p in self.panes]:
+            if len(set(words)) == len(words) <= 4:
+                return [f"{number} {word}" for number, word in enumerate(words, 1)]
+        return [f"pane {number + 1}" for number in range(len(self.panes))]
 
     def title(self, pane: Pane) -> str:
         return f"Pane {self.panes.index(pane) + 1}: {pane.engine} {pane.variant}"
@@ -176,7 +198,7 @@ def load_workspace() -> Workspace:
     with suppress(*_DAMAGE):
         first, second = map(str, list.copy(stored["cards"]))
         workspace.cards = [first, second]
-    for name in registry.filters():
+    for name in registry.filters:
         with suppress(*_DAMAGE):
             workspace.setups[name] = _read_setup(stored["setups"][name])
     return workspace

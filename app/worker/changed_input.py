@@ -12,10 +12,11 @@ from kernelscope.engines.core.errors import DamagedProcess
 from kernelscope.engines.core.filter import Region, Verdict
 from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.tolerance import sample_errors, usual_largest
-from kernelscope.measure import checking, guards
+from kernelscope.measure import guards
 from kernelscope.measure.poison import SECOND_POISON, poison
 from kernelscope.measure.tiles import tiles_for
 from kernelscope.worker import tasks
+from kernelscope.worker.verify import expected_output, verify
 
 GROSS_ERROR = 0.01
 """Of a float output's largest value. Less may be rounding that the other input happens to show."""
@@ -33,7 +34,7 @@ def _changes(inputs: Sequence[Array]) -> Iterator[tuple[str, float]]:
     for number, array in enumerate(inputs, 1):
         array[...] = np.flip(array, (0, 1)).copy()
         which = f"input {number}" if len(inputs) > 1 else "the input"
-        yield f"{which} was turned half round", 0
+        yield f"{which} was rotated by 180°", 0
     has_mask = any(((each == each.min()) | (each == each.max())).all() for each in inputs)
     for array in inputs:
         if not array.any():
@@ -47,28 +48,24 @@ class _Runs:
     """Runs a case again and again on one set of arrays, and judges each output."""
 
     def __init__(self, case: Case, crop: Region | None) -> None:
-        self._case, self._parameters = case, dict(case.parameters)
+        self._case = case
         self.inputs = list(map(guards.padded_copy, tasks.cropped(case.filter, case.inputs, crop)))
         self.out = guards.padded(*tasks.layout_of(case, self.inputs))
         self.expected = np.zeros_like(self.out)
-        operations = case.filter.work(*self.inputs, **self._parameters).operations
+        operations = case.filter.work(*self.inputs, **dict(case.parameters)).operations
         self._tiles = tiles_for(case.filter, self.out.shape[: len(case.spatial_shape)], operations)
-        self._axes = checking.axes_of(
-            case.filter, self.inputs, self.out, None, case.inputs.is_stack
-        )
 
     def judge(self, output: Array) -> Verdict:
-        given = self._case.filter, self.inputs, output, self.expected
-        return checking.judge(*given, self._axes, self._tiles, SECOND_POISON)
+        given = self._case, self.inputs, output, self.expected, self._tiles
+        return verify(*given, byte=SECOND_POISON)
 
     def run(self) -> Verdict | None:
         """None where the reference or the variant has no answer for these inputs."""
         try:
-            reference = self._case.filter.reference(*self.inputs, **self._parameters)
-            for tile in self._tiles:
-                self.expected[tile] = reference(tile)
+            self.expected = expected_output(self._case, self.inputs, self._tiles)
             poison(self.out, SECOND_POISON)
-            bind(self._case.variant, self.inputs, self.out, self._case.values).run(inspected=True)
+            values = self._case.backend_values
+            bind(self._case.variant, self.inputs, self.out, values).run(inspected=True)
         except DamagedProcess:
             raise
         except Exception:  # These inputs are ours, and the user's own has had its verdict.

@@ -13,16 +13,18 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from kernelscope import shared_array
-from kernelscope.engines.core import cancellation, registry
+from kernelscope.engines.core import cancellation
 from kernelscope.engines.core.errors import BrokenReference, DamagedProcess, KernelError, NotRun
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.variant import Origin, Variant
 from kernelscope.engines.cuda import device
-from kernelscope.engines.cuda.gpu_specs import Gpu, GpuSpec
+from kernelscope.engines.cuda.gpu_specs import Gpu, GpuSpec, NoGpu
 from kernelscope.engines.user import loader
 from kernelscope.machine import describe_machine
 from kernelscope.worker import output_capture, tracebacks
 
 Value = TypeVar("Value")
+COLLECTION_THRESHOLD = 50_000
 _PR_SET_PDEATHSIG = 1
 _loaded: set[Origin] = set()
 
@@ -31,13 +33,12 @@ class Ready(NamedTuple):
     """What a compute process has, which is its first answer."""
 
     variants: list[Variant]
-    cuda: Gpu | str
-    """The GPU, or why there is none."""
+    cuda: Gpu | NoGpu
     machine: dict[str, Any]
 
     @property
     def gpu(self) -> GpuSpec | None:
-        return None if isinstance(self.cuda, str) else self.cuda.card
+        return None if isinstance(self.cuda, NoGpu) else self.cuda.card
 
 
 class Answer(NamedTuple, Generic[Value]):
@@ -119,7 +120,7 @@ def _prepare() -> Ready:
     return Ready(registry.all_variants(), device.detected_gpu(), describe_machine())
 
 
-def run_with(gpu: Gpu | str, owns_gpu: bool, task: Callable[[], Any]) -> Any:
+def run_with(gpu: Gpu | NoGpu, owns_gpu: bool, task: Callable[[], Any]) -> Any:
     """Run a task with the session's GPU, or its lack of one, whatever this process found."""
     if device.adopt(gpu, owns_gpu):
         loader.forget()  # What the files uploaded as they loaded is in the emulator.
@@ -137,6 +138,8 @@ def serve(connection: Any) -> None:
         registry.file_runner = _run_file
         cancellation.share(cells.array)
         cells.array[cancellation.DIES_WITH_PARENT] = 1
+        # Importing and compiling make millions of objects, and frequent collections slow both.
+        gc.set_threshold(COLLECTION_THRESHOLD)
         connection.send(attempt(_prepare))
         # A full collection over numba's objects takes longer than a quick picture.
         gc.freeze()

@@ -30,7 +30,8 @@ def clear(buffer: Array) -> None:
 
 def text_in(buffer: Array) -> str:
     length = int(buffer[:8].view(np.int64)[0])
-    return buffer[8 : 8 + length].tobytes().decode(errors="replace") + "…" * (8 + length == SIZE)
+    text = buffer[8 : 8 + length].tobytes().decode(errors="replace")
+    return f"{text}…" if 8 + length == SIZE else text
 
 
 def _read(pipe: int) -> None:

@@ -4,15 +4,16 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kernelscope.case import Case, Inputs
-from kernelscope.engines.core import cancellation, registry
+from kernelscope.engines.core import cancellation
 from kernelscope.engines.core.binding import Binding, TimingSample, bind
 from kernelscope.engines.core.errors import OutOfBounds
 from kernelscope.engines.core.filter import Filter, Layout, Region, Work
 from kernelscope.engines.core.image import Array
+from kernelscope.engines.core.knobs import CORES
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.cuda.device import current_gpu
 from kernelscope.engines.cuda.gpu_specs import Gpu
 from kernelscope.measure import guards
@@ -30,7 +31,12 @@ PROBE_LIMIT_SECONDS = 2.0
 WATCHDOG_SECONDS = 1.0
 """Half of what a display's driver allows a launch, since an estimate may be low."""
 OUR_FIRST_PROBE, USERS_FIRST_PROBE = 4, 64
-"""Sides. A user's kernel may be right on its real input, yet crash on a tiny one."""
+"""The side of the first trial crop, in pixels. A user's kernel may crash on a tiny one."""
+
+# What a process keeps from one task to the next.
+kept_references: dict[object, Callable[[Region], Array]] = {}
+_kept_copies: dict[object, list[Array]] = {}
+_warm: set[object] = set()
 
 
 class Estimate(NamedTuple):
@@ -47,6 +53,8 @@ class Estimate(NamedTuple):
     work: Work
     """Both for the crop."""
     whole_work: Work
+    cores: int
+    """Of the machine that runs it."""
 
 
 class Run(NamedTuple):
@@ -89,22 +97,10 @@ def operations(case: Case, crop: Region | None) -> float:
     return own(*inputs) if own else least_work(case, crop).operations
 
 
-@dataclass
-class _Kept:
-    """What a process keeps from one task to the next."""
-
-    copies: dict[object, list[Array]] = field(default_factory=dict)
-    references: dict[object, Callable[[Region], Array]] = field(default_factory=dict)
-    warm: set[object] = field(default_factory=set)
-
-
-kept = _Kept()
-
-
 def forget() -> None:
     """Let go of the large arrays."""
-    kept.copies.clear()
-    kept.references.clear()
+    _kept_copies.clear()
+    kept_references.clear()
 
 
 def _on_copies(
@@ -119,16 +115,17 @@ def _on_copies(
     for margin in out.margins:
         margin.fill(byte)
     key, originals = (case.inputs.token, repr(crop)), cropped(case.filter, case.inputs, crop)
-    copies = kept.copies.pop(key, None) or [guards.padded_copy(array) for array in originals]
-    kept.copies.clear()
+    copies = _kept_copies.pop(key, None) or [guards.padded_copy(array) for array in originals]
+    _kept_copies.clear()
     figures: dict[str, int | float] = {}
+    values = {**case.backend_values, "figures": figures}
     try:
-        sample = act(bind(case.variant, copies, out.array, {**case.values, "figures": figures}))
+        sample = act(bind(case.variant, copies, out.array, values))
     except OutOfBounds as error:
         return Run(None, str(error), figures)
     unchanged = all(map(same_bits, copies, originals))
     if unchanged:
-        kept.copies[key] = copies
+        _kept_copies[key] = copies
     return Run(
         sample, guards.overrun(out.margins, byte) if unchanged else "it changed its input", figures
     )
@@ -137,7 +134,7 @@ def _on_copies(
 def probe(case: Case, side: int, limit: float = PROBE_LIMIT_SECONDS) -> tuple[float, bool]:
     """The seconds that one run on the middle of the input takes, and whether it is emulated."""
     *inputs, out = scratch_arrays(case, centred(case.spatial_shape, side))
-    binding = bind(case.variant, inputs, out, case.values)
+    binding = bind(case.variant, inputs, out, case.backend_values)
     start, cpu_start = time.perf_counter(), time.process_time()
     # An index that is out of bounds on this part may not be on the whole.
     with cancellation.at_most(limit), suppress(OutOfBounds):
@@ -159,20 +156,20 @@ def warm_up(case: Case) -> float:
     """Have the case's code loaded, so that no timing includes that. Gives the seconds compiling."""
     from kernelscope.engines.core.compiling import compile_timer
 
-    if (case.variant, case.inputs.token, case.parameters, case.knobs) in kept.warm:
+    if (key := (case.variant, case.inputs.token, case.parameters, case.knobs)) in _warm:
         return 0.0
     with compile_timer() as times:
         _, emulated = probe(case, first_side(case), math.inf)
-    if len(kept.warm) > 100:
-        kept.warm.clear()
-    kept.warm.add((case.variant, case.inputs.token, case.parameters, case.knobs))
+    if len(_warm) > 100:
+        _warm.clear()
+    _warm.add(key)
     # numba-cuda announces no compiling, but it caches nothing either.
     return sum(times.holding if case.variant.uses_gpu and not emulated else times.compiling)
 
 
 def _longest_run(case: Case) -> float:
     """The seconds that a run may be expected to take, before a GPU's watchdog might end it."""
-    gpu = current_gpu() if case.variant.uses_gpu else ""
+    gpu = current_gpu() if case.variant.uses_gpu else None
     return WATCHDOG_SECONDS if isinstance(gpu, Gpu) and gpu.has_watchdog else math.inf
 
 
@@ -185,9 +182,8 @@ def estimate(case: Case) -> Estimate:
         crop = centred(case.spatial_shape, side)
         seconds, emulated = probe(case, side)
         # A hiccup must not pass for a slow kernel.
-        if PROBE_SECONDS < seconds < PROBE_LIMIT_SECONDS and (
-            seconds > 8 * earlier or not earlier_work
-        ):
+        is_sudden = seconds > (2 if emulated else 8) * earlier or not earlier_work
+        if is_sudden and PROBE_SECONDS < seconds < PROBE_LIMIT_SECONDS:
             seconds = min(seconds, probe(case, side)[0])
         work = operations(case, crop)
         whole = seconds * operations(case, None) / work
@@ -196,11 +192,8 @@ def estimate(case: Case) -> Estimate:
             pace = (seconds - earlier) / (work - earlier_work)
             whole = seconds + pace * (operations(case, None) - work)
             break
-        if (
-            whole < QUICK_SECONDS
-            or seconds > LONGEST_PROBE_SECONDS
-            or extent(crop) == case.spatial_shape
-        ):
+        is_whole = extent(crop) == case.spatial_shape
+        if is_whole or whole < QUICK_SECONDS or seconds > LONGEST_PROBE_SECONDS:
             break
         safe = [
             factor
@@ -216,11 +209,9 @@ def estimate(case: Case) -> Estimate:
     def share(part: Region | None) -> float:
         return operations(case, part) / operations(case, None)
 
-    chosen = (
-        None
-        if case.full or not case.can_be_cropped
-        else choose_crop(case.spatial_shape, whole, emulated, share, case.trial > 0, longest)
-    )
+    chosen = None
+    if case.can_be_cropped and not case.full:
+        chosen = choose_crop(case.spatial_shape, whole, emulated, share, case.trial > 0, longest)
     return Estimate(
         whole * share(chosen),
         chosen,
@@ -230,6 +221,7 @@ def estimate(case: Case) -> Estimate:
         layout_of(case, cropped(case.filter, case.inputs, chosen)),
         least_work(case, chosen),
         least_work(case, None),
+        CORES,
     )
 
 
@@ -260,7 +252,7 @@ def sample(
     run = _on_copies(case, crop, out, SECOND_POISON, lambda binding: binding.time(loops))
     if same_bits(first.array, out.array):
         return run
-    # Other poison and more loops change what a kernel that leaves or adds to its output gives.
+    # Repeat the first run exactly, to tell a race from unwritten or accumulated output.
     again = SharedArray(first.array.shape, first.array.dtype)
     produce(case, crop, again, warm=False)
     return run._replace(differs=True, varies=not same_bits(first.array, again.array))

@@ -6,30 +6,59 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from kernelscope.case import Case, resolve_values
-from kernelscope.engines.core import cancellation, registry
+from kernelscope.engines.core import cancellation
 from kernelscope.engines.core.binding import bind
 from kernelscope.engines.core.errors import KernelError
 from kernelscope.engines.core.filter import Region, Verdict
 from kernelscope.engines.core.image import Array
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.tolerance import largest_channel
 from kernelscope.measure import checking
-from kernelscope.measure.error_patterns import Axes
 from kernelscope.measure.poison import FIRST_POISON, poison
-from kernelscope.measure.tiles import TILE_SIDES, tiles_at
+from kernelscope.measure.tiles import TILE_SIDES, tiles_at, tiles_for
 from kernelscope.shared_array import SharedArray
 from kernelscope.worker import tasks
 
 REFERENCE_SECONDS = 0.25
 DISPUTED_SIDE = TILE_SIDES[-1]
 
+Checked = tuple[Verdict, dict[str, int | float]]
+"""A verdict, and the filter's summary figures."""
 
-def axes_for(case: Case, crop: Region | None, output: Array) -> Axes:
-    inputs = tasks.cropped(case.filter, case.inputs, crop)
-    return checking.axes_of(case.filter, inputs, output, crop, case.inputs.is_stack)
+
+def expected_output(case: Case, inputs: Sequence[Array], tiles: Sequence[Region] = ()) -> Array:
+    """The plain reference's output for these inputs: within `tiles`, or else all of it."""
+    shape, dtype = tasks.layout_of(case, inputs)
+    reference = case.filter.reference(*inputs, **dict(case.parameters))
+    expected = np.zeros(shape, dtype)
+    # With no count of operations, every tile is worked out.
+    for tile in tiles or tiles_for(case.filter, shape[: len(case.spatial_shape)], 0):
+        expected[tile] = reference(tile)
+    return expected
+
+
+def verify(
+    case: Case,
+    inputs: Sequence[Array],
+    output: Array,
+    expected: Array | None = None,
+    tiles: Sequence[Region] | None = None,
+    crop: Region | None = None,
+    byte: int = FIRST_POISON,
+) -> Verdict:
+    """Compare an output with the reference, and say where it is wrong.
+
+    `expected` is computed unless it is given. `tiles` are where it holds, if not everywhere.
+    `crop` is where `inputs` lie on the case's own, and `byte` is the run's poison.
+    """
+    if expected is None:
+        expected = expected_output(case, inputs, tiles or ())
+    axes = checking.axes_of(case.filter, inputs, output, crop, case.inputs.is_stack)
+    return checking.judge(case.filter, inputs, output, expected, axes, tiles, byte)
 
 
 def _reference_of(case: Case, crop: Region | None) -> Callable[[Region], Array]:
-    definition, kept = case.filter, tasks.kept.references
+    definition, kept = case.filter, tasks.kept_references
     if (key := (definition.name, case.inputs.token, case.parameters, repr(crop))) not in kept:
         kept.clear()
         inputs = tasks.cropped(definition, case.inputs, crop)
@@ -70,8 +99,7 @@ def cross_check(
         bind(helper, inputs, whole.array, dict(case.parameters) | knobs).run()
     except (KernelError, MemoryError):
         return False
-    axes = axes_for(case, crop, whole.array)
-    if not checking.judge(case.filter, inputs, whole.array, known.array, axes, tiles).right:
+    if not verify(case, inputs, whole.array, known.array, tiles).right:
         return False
     for tile in tiles:
         whole.array[tile] = known.array[tile]
@@ -104,13 +132,11 @@ def check(
     expected: SharedArray,
     tiles: Sequence[Region] | None,
     is_cross_checked: bool,
-) -> tuple[Verdict, dict[str, int | float]]:
-    """The verdict, and the filter's summary figures."""
+) -> Checked:
     if is_cross_checked:
         _settle_disputes(case, crop, out.array, expected.array)
     inputs, values = tasks.cropped(case.filter, case.inputs, crop), case.filter.values
-    axes = axes_for(case, crop, out.array)
-    verdict = checking.judge(case.filter, inputs, out.array, expected.array, axes, tiles)
+    verdict = verify(case, inputs, out.array, expected.array, tiles, crop)
     return verdict, values(out.array) if values else {}
 
 
@@ -124,7 +150,8 @@ def check_repeat(
 ) -> Verdict:
     if is_cross_checked:
         _settle_disputes(case, crop, repeat.array, expected.array)
-    inputs, axes = tasks.cropped(case.filter, case.inputs, crop), axes_for(case, crop, first.array)
+    inputs = tasks.cropped(case.filter, case.inputs, crop)
+    axes = checking.axes_of(case.filter, inputs, first.array, crop, case.inputs.is_stack)
     return checking.judge_repeat(
         case.filter, inputs, first.array, repeat.array, expected.array, axes
     )

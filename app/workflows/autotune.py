@@ -4,18 +4,13 @@ from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.errors import InputError
-from kernelscope.measure.timing import Comparison, Timing, compare
-from kernelscope.results.file import TRIED, Plain, SweptAxis
-from kernelscope.results.format import cells_of
-from kernelscope.results.summary import (
-    against_the_rest,
-    ranked,
-    right_timing,
-    value_text,
-)
-from kernelscope.scheduler.report import NO_DIFFERENCE, TOO_NOISY
+from kernelscope.engines.core.registry import registry
+from kernelscope.engines.core.settings import Plain
+from kernelscope.measure.timing import NO_DIFFERENCE, TOO_NOISY, Comparison, Timing, compare
+from kernelscope.results.file import TRIED, SweptAxis
+from kernelscope.results.format import cells_of, settings_text
+from kernelscope.results.summary import against_the_rest, ranked, right_timing
 from kernelscope.workflows.ranges import slider_values
 from kernelscope.workflows.sweep import Place, Plan, Sweep, coarse_first, in_batches
 
@@ -60,7 +55,7 @@ class Search(Sweep):
 
     def _new_place(self, knobs: Mapping[str, Plain]) -> Place:
         self._tried.append(knobs)
-        self.axes[0].values.append(", ".join(f"{n} {value_text(v)}" for n, v in knobs.items()))
+        self.axes[0].values.append(settings_text(knobs))
         return 0, len(self._tried) - 1
 
     def _ranking(self, places: Sequence[Place]) -> list[Place]:

@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelscope.case import Case, Inputs
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.benchmark import Benchmark
 from kernelscope.engines.core.binding import TimingSample
 from kernelscope.engines.core.filter import Filter
 from kernelscope.engines.core.image import Image
 from kernelscope.engines.core.knobs import ENGINES, is_gpu_engine
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.cuda.gpu_specs import GpuSpec
 from kernelscope.engines.cuda.limits import MAX_SHARED_BYTES
 from kernelscope.engines.cuda.occupancy import calculate
 from kernelscope.io.samples import load_sample
 from kernelscope.scheduler.query import Query
-from kernelscope.scheduler.step import Priority
+from kernelscope.scheduler.step import Priority, Step
 from kernelscope.workflows.benchmark import benchmarks_of
 
 BLOCKS = (32, 33, 96, 224, 256, 640, 1024)
@@ -44,9 +44,7 @@ def real_cases(definition: Filter) -> list[Case]:
     arrays = (benchmark.gpu_inputs or benchmark.inputs)(sample) if benchmark else (sample,)
     inputs = Inputs.of(definition, definition.accept([Image.from_array(each) for each in arrays]))
     values = benchmark.parameters if benchmark else {}
-    ladder = (
-        each for e in filter(is_gpu_engine, ENGINES) for each in registry.ladder(definition.name, e)
-    )
+    ladder = registry.variants_of(definition.name, filter(is_gpu_engine, ENGINES))
     return [Case.of(each, inputs, values, full=each.name == "tuned") for each in ladder]
 
 
@@ -81,7 +79,9 @@ def _agreement(case: Case, card: GpuSpec) -> Agreement:
 def agreement_query(case: Case, card: GpuSpec) -> Query[Agreement]:
     """Whether the driver has the same occupancy for the case's main kernel."""
     key = "agreement", case.variant
-    return Query(key, partial(_agreement, case, card), key, "Asking the driver", uses_gpu=True)
+    return Query(
+        key, "Asking the driver", Step(partial(_agreement, case, card), key, uses_gpu=True)
+    )
 
 
 def _peer_sample(case: Case) -> TimingSample | None:
@@ -104,7 +104,7 @@ def _peer_sample(case: Case) -> TimingSample | None:
 def peer_query(case: Case) -> Query[TimingSample | None]:
     """CuPy's time for the same work, or None where it is absent or lacks the operation."""
     key, task = ("cupy", case.variant), partial(_peer_sample, case)
-    return Query(key, task, key, "Timing CuPy", Priority.TIMING, timed=True, uses_gpu=True)
+    return Query(key, "Timing CuPy", Step(task, key, Priority.TIMING, timed=True, uses_gpu=True))
 
 
 def _check_usable() -> None:
@@ -115,4 +115,4 @@ def _check_usable() -> None:
 
 def usable_query() -> Query[None]:
     """It fails, with the cause, where the GPU is full, taken or broken."""
-    return Query("usable", _check_usable, "usable", "Trying the GPU", uses_gpu=True)
+    return Query("usable", "Trying the GPU", Step(_check_usable, "usable", uses_gpu=True))

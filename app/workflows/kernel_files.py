@@ -9,15 +9,17 @@ from functools import partial
 from importlib.util import decode_source
 from pathlib import Path
 
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.backend import LANGUAGES
 from kernelscope.engines.core.errors import InputError, file_error
-from kernelscope.engines.core.registry import Additions
+from kernelscope.engines.core.registry import Additions, registry
 from kernelscope.engines.core.variant import KernelFile, Variant
+from kernelscope.engines.user.export_variant import copy_of
 from kernelscope.engines.user.filter import filter_of
+from kernelscope.engines.user.loader import load
 from kernelscope.io.samples import ASSETS
 from kernelscope.scheduler.query import Query
-from kernelscope.scheduler.step import Priority
+from kernelscope.scheduler.step import Priority, Step
+from kernelscope.worker import output_capture
 
 TEMPLATES = {
     "cpu.py": "A CPU kernel",
@@ -48,9 +50,6 @@ def read_kernels(path: Path) -> KernelFile:
 
 
 def _load(files: Sequence[KernelFile]) -> list[Additions]:
-    from kernelscope.engines.user.loader import load
-    from kernelscope.worker import output_capture
-
     output_capture.capture()
     return load(files)
 
@@ -58,27 +57,24 @@ def _load(files: Sequence[KernelFile]) -> list[Additions]:
 def loading_query(files: Sequence[KernelFile]) -> Query[list[Additions]]:
     """What the files add, for `adopt`."""
     key = "load", *files
-    return Query(key, partial(_load, tuple(files)), key, "Loading kernels", Priority.QUICK_PICTURE)
+    return Query(
+        key, "Loading kernels", Step(partial(_load, tuple(files)), key, Priority.QUICK_PICTURE)
+    )
 
 
 def adopt(loaded: Sequence[Additions]) -> None:
     """Let this process name and show what the files add."""
+    registry.reclaim_names()
     for additions in loaded:
         for outline in additions.outlines:
             registry.add_filter(filter_of(outline), outline)
         registry.restore(additions)
 
 
-def _copy(variant: Variant, name: str) -> str:
-    from kernelscope.engines.user.export_variant import copy_of
-
-    return copy_of(variant, name)
-
-
 def copying_query(variant: Variant, name: str) -> Query[str]:
     """The text of a file that holds a copy of the variant."""
     key = "copy", variant, name
-    return Query(key, partial(_copy, variant, name), key, "Copying", Priority.QUICK_PICTURE)
+    return Query(key, "Copying", Step(partial(copy_of, variant, name), key, Priority.QUICK_PICTURE))
 
 
 def template(name: str) -> str:

@@ -13,8 +13,8 @@ import numpy as np
 
 from kernelscope.engines.core.errors import BeyondLimit, InputError
 from kernelscope.engines.core.image import Image
-from kernelscope.engines.core.settings import Block, Setting, Value
-from kernelscope.results.file import SIZE, Plain
+from kernelscope.engines.core.settings import Block, Plain, Setting, Value
+from kernelscope.results.file import SIZE
 
 MOST_STOPS = 18
 """The most slider stops that a sweep uses when it is given no values."""
@@ -66,7 +66,8 @@ def resized(image: Image, size: Value) -> Image:
         places = np.pad(np.arange(length), (0, max(0, wanted - length)), "symmetric")
         first = max(0, length - wanted) // 2
         pixels = pixels.take(places[first : first + wanted], axis)
-    return Image(pixels, image.is_stack, image.name, image.notes)
+    clean = image.clean and resized(image.clean, size)
+    return Image(pixels, image.is_stack, image.name, image.notes, clean=clean)
 
 
 def thinned(values: Sequence[Plain], most: int = MOST_STOPS) -> list[Plain]:

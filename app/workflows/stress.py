@@ -8,40 +8,46 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernelscope.analysis.format import counted
 from kernelscope.analysis.queries import trace_of_whole
 from kernelscope.case import Case, Inputs
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.backend import Analysis
 from kernelscope.engines.core.errors import InputError, KernelError
-from kernelscope.engines.core.image import Array, Image
+from kernelscope.engines.core.filter import Filter
+from kernelscope.engines.core.image import Array, Image, full_scale
 from kernelscope.engines.core.knobs import BLOCK, CHUNK, CORES, GRID, MAX_REGISTERS, THREADS
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.settings import Setting, Value
 from kernelscope.engines.core.tolerance import sample_errors, usual_largest
 from kernelscope.engines.core.variant import Variant
-from kernelscope.measure import checking
 from kernelscope.measure.crop import size_text
 from kernelscope.measure.poison import POISONS
-from kernelscope.results.result import Status, case_fields
-from kernelscope.scheduler.job import Job
-from kernelscope.scheduler.query import AnyQuery, AnyReply, Query
-from kernelscope.scheduler.reference import References
+from kernelscope.result import Status, result_for
+from kernelscope.results.format import knobs_text, settings_text
+from kernelscope.scheduler.query import Query, Reply
+from kernelscope.scheduler.state import JobState
 from kernelscope.scheduler.step import Priority, Step
+from kernelscope.scheduler.workflow import Answers, Progress, Wanted
 from kernelscope.shared_array import SharedArray
-from kernelscope.worker import tasks, tracebacks, verify
-from kernelscope.worker.main import Answer
-from kernelscope.workflows.stress_inputs import (
-    LONG_SHAPE,
-    SHAPES,
-    SPECIAL_SHAPE,
-    plain_inputs,
-    special_inputs,
-)
+from kernelscope.worker import tasks, tracebacks
+from kernelscope.worker.main import Answer, Failure
+from kernelscope.worker.verify import expected_output, verify
 
+SHAPES = (
+    *((1, 1), (1, 2), (2, 1), (2, 2), (1, 7), (7, 1), (3, 5), (8, 8), (15, 17), (16, 16)),
+    *((1, 257), (257, 1), (17, 33), (32, 32), (31, 65), (64, 64), (67, 129)),
+    *((256, 256), (383, 517)),
+)
+"""(rows, cols), by rising size."""
+LONG_SHAPE = 1021, 1531
+"""For several threads: long enough for them to overlap."""
+SPECIAL_SHAPE = 32, 64
+OUTLIER = 1e3
+"""Beside a larger one, a float32 running sum or transform really loses the other values."""
 REPEATS, REPEAT_SECONDS = 25, 0.3
 """A race needs many tries to show."""
 OVERLAPPING, LEAST_OVERLAPS, OVERLAP_SECONDS = 1.3, 3, 4.0
@@ -52,12 +58,66 @@ ROUNDING = 1e-5
 """Of a filter's output for an ordinary input."""
 LARGEST_TRACED = 10_000
 _AWKWARD: dict[str, Sequence[Value]] = {
-    THREADS.name: [n for n in (1, 2, 3, THREADS.high) if n <= THREADS.high],
     CHUNK.name: (1, 3),
     BLOCK.name: ((32, 1), (7, 3), (8, 32), (1, 1), (32, 32)),
     GRID.name: (1, 3),
     MAX_REGISTERS.name: (),
 }
+
+
+def _patches(like: Image, shape: tuple[int, int], pages: int, number: int) -> Image:
+    """Patches under noise, from black to white, of the type and channels that the user has."""
+    generator = np.random.default_rng([*shape, number])
+    spatial = (pages, *shape) if like.is_stack else shape
+    full = (*spatial, 3) if like.is_colour else spatial
+    coarse = generator.random([-(-side // 4) for side in full])
+    patches = coarse[np.ix_(*(np.arange(side) // 4 for side in full))]
+    values = np.clip(1.2 * patches - 0.1 + generator.normal(0, 0.08, full), 0, 1)
+    dtype, name = like.pixels.dtype, f"Stress input {shape[1]}×{shape[0]}"
+    return Image((values * full_scale(dtype)).astype(dtype), like.is_stack, name)
+
+
+def plain_inputs(
+    definition: Filter, like: Sequence[Image], shape: tuple[int, int], count: int
+) -> list[Image]:
+    """`count` inputs that go together, of which the first has `shape`."""
+    return [
+        _patches(like[min(number, len(like) - 1)], each, 1 + sum(shape) % 3, number)
+        for number, each in enumerate(definition.input_shapes(shape, count))
+    ]
+
+
+def _scattered(pixels: Array, values: Sequence[float]) -> Array:
+    """A copy with these values at a few places, the first and the last among them."""
+    changed, count = pixels.copy(), 4 * len(values)
+    changed.flat[np.linspace(0, pixels.size - 1, count).astype(int)] = np.resize(values, count)
+    return changed
+
+
+def _special_values(pixels: Array) -> dict[str, Array]:
+    white = full_scale(pixels.dtype)
+    kinds = {
+        "only black": np.zeros_like(pixels),
+        "only white": np.full_like(pixels, white),
+        "only black and white": np.where(pixels > white / 2, white, 0).astype(pixels.dtype),
+    }
+    if pixels.dtype.kind == "f":
+        kinds |= {
+            "negative values": 2 * pixels - 1,
+            "values over 1": 1000 * pixels,
+            "outliers": _scattered(pixels, [OUTLIER, -OUTLIER]),
+            "denormal values and −0": _scattered(pixels, [1e-40, -0.0]),
+            "NaN": _scattered(pixels, [np.nan]),
+            "infinities": _scattered(pixels, [np.inf, -np.inf]),
+        }
+    return kinds
+
+
+def special_inputs(plain: Sequence[Image]) -> Iterator[tuple[str, list[Image]]]:
+    """Each kind of special value by name, in each of the inputs in turn."""
+    for number, image in enumerate(plain):
+        for kind, pixels in _special_values(image.pixels).items():
+            yield kind, [*plain[:number], replace(image, pixels=pixels), *plain[number + 1 :]]
 
 
 class Trial(NamedTuple):
@@ -103,12 +163,6 @@ def _non_finite(array: Array) -> int:
     return array.size - int(np.count_nonzero(np.isfinite(array)))
 
 
-def _answer(case: Case, inputs: Sequence[Array]) -> Array:
-    parameters = dict(case.parameters)
-    shape = case.filter.layout_for(inputs, parameters).shape[: len(case.spatial_shape)]
-    return case.filter.reference(*inputs, **parameters)(tuple(slice(0, side) for side in shape))
-
-
 def _ordinary_inputs(case: Case) -> list[Array]:
     like = [Image(each, case.inputs.is_stack) for each in case.inputs.arrays]
     return [each.pixels for each in plain_inputs(case.filter, like, SPECIAL_SHAPE, len(like))]
@@ -116,9 +170,9 @@ def _ordinary_inputs(case: Case) -> list[Array]:
 
 def _is_symmetric(case: Case, inputs: Sequence[Array]) -> bool:
     """Whether the reference gives the turned answer for the turned inputs."""
-    turned = _answer(case, [np.flip(each, (0, 1)).copy() for each in inputs])
+    turned = expected_output(case, [np.flip(each, (0, 1)).copy() for each in inputs])
     back = np.flip(turned, (0, 1)) if turned.ndim > 1 else turned
-    return case.filter.compare(back, _answer(case, inputs), inputs).right
+    return case.filter.compare(back, expected_output(case, inputs), inputs).right
 
 
 def _nan_problem(case: Case, expected: Array) -> str:
@@ -138,16 +192,16 @@ def _is_rounding(case: Case, output: Array, expected: Array) -> bool:
     if not case.filter.tolerance_follows_output or output.dtype.kind != "f":
         return False
     with suppress(KernelError):
-        ordinary = usual_largest(_answer(case, _ordinary_inputs(case)))
+        ordinary = usual_largest(expected_output(case, _ordinary_inputs(case)))
         return bool(sample_errors(output, expected).max() <= ROUNDING * ordinary)
     return False
 
 
 @np.errstate(all="ignore")  # Special values are meant to overflow and to give NaN.
 def _try(case: Case, repeats: int) -> _Tried:
-    definition, inputs, start = case.filter, case.inputs.arrays, time.perf_counter()
+    inputs, start = case.inputs.arrays, time.perf_counter()
     try:
-        expected = _answer(case, inputs)
+        expected = expected_output(case, inputs)
         undefined = _nan_problem(case, expected)
     except Exception as error:  # A user's filter need not be defined for every size.
         undefined = tracebacks.summary(error.__cause__ or error)
@@ -156,12 +210,12 @@ def _try(case: Case, repeats: int) -> _Tried:
     out = SharedArray(expected.shape, expected.dtype, guarded=True)
     reference_seconds, start = time.perf_counter() - start, time.perf_counter()
     is_long = case.spatial_shape[-2:] == LONG_SHAPE and repeats == REPEATS and CORES > 1
-    overlaps, axes = 0, verify.axes_for(case, None, out.array)
+    overlaps = 0
     for repeat in itertools.count():
         before = time.perf_counter()
         run = tasks.produce(case, None, out, warm=False, byte=(byte := POISONS[repeat % 2]))
         seconds = time.perf_counter() - before
-        verdict = checking.judge(definition, inputs, out.array, expected, axes, byte=byte)
+        verdict = verify(case, inputs, out.array, expected, byte=byte)
         is_right = verdict.right or _is_rounding(case, out.array, expected)
         if problem := run.fault or ("" if is_right else verdict.message):
             earlier = f"it was right {counted(repeat, 'time')}, and then " if repeat else ""
@@ -176,13 +230,15 @@ def _try(case: Case, repeats: int) -> _Tried:
 
 
 def _awkward_values(knob: Setting) -> Sequence[Value]:
+    if knob.name == THREADS.name:
+        return list(dict.fromkeys([*knob.stops[:3], knob.stops[-1]]))
     if knob.name in _AWKWARD and not getattr(knob, "only_stops", False):
         return _AWKWARD[knob.name]
     return knob.stops[:: max(1, len(knob.stops) // 4)]
 
 
 class Stress:
-    """Ask its `query`, and give it the reply, until it has an `outcome`."""
+    """The workflow that runs one trial after another, until one fails or none is left."""
 
     def __init__(
         self,
@@ -196,8 +252,8 @@ class Stress:
         self._given = Trial(images, case, is_given=True)
         self._like = [each if case.inputs.is_stack else each.first_page() for each in images]
         self._values = {name.replace("_", "-"): value for name, value in values.items()}
-        self.outcome: StressResult | None = None
-        self.count = 0
+        self._outcome: StressResult | None = None
+        self._count, self.progress = 0, Progress()
         self._undefined: list[str] = []
         self._caveats: dict[str, None] = {}
         definition = registry.find_filter(variant.filter)
@@ -210,10 +266,7 @@ class Stress:
         self._changes = changes
         self._too_slow = False
         self._trials = self._all_trials()
-        self._job: Job | None = None
-        """The user's own input may be large, so it is run and checked as any case is."""
-        self._step: Step | None = None
-        self._token, self._turns = secrets.token_hex(), 0
+        self._token = secrets.token_hex()
         self._trial = next(self._trials)
 
     def _trial_on(
@@ -227,7 +280,8 @@ class Stress:
         self, variant: Variant, change: Mapping[str, Value], counts: Sequence[int]
     ) -> Iterator[Trial]:
         definition, self._too_slow = registry.find_filter(variant.filter), False
-        is_parallel = THREADS in variant.knobs and variant == self.variant and not change
+        has_threads = any(knob.name == THREADS.name for knob in variant.knobs)
+        is_parallel = has_threads and variant == self.variant and not change
         shapes = (*SHAPES, LONG_SHAPE) if is_parallel else SHAPES
         for shape in shapes[: -2 if variant.uses_gpu and change else None]:
             for count in counts:
@@ -252,46 +306,45 @@ class Stress:
         for change in self._changes:
             yield from self._sizes(variant, change, [max(counts)])
 
-    @property
-    def query(self) -> AnyQuery:
-        case, doing = self._trial.case, f"Stressing {self.variant.name}: {self.count} trials"
-        key, uses_gpu = ("stress", self._token, self._turns), case.variant.uses_gpu
-        if step := self._step:
-            return Query(
-                key,
-                step.task,
-                step.subject,
-                doing,
-                Priority.TIMING,
-                uses_gpu=step.uses_gpu,
-                activity=step.activity,
-                spare_seconds=step.spare_seconds,
+    def advance(self, answers: Answers) -> Wanted:
+        while self._outcome is None:
+            case, label = self._trial.case, f"Stressing {self.variant.name}: {self._count} trials"
+            self.progress = Progress(label, self._count)
+            if self._trial.is_given:  # It may be large, so it is run and checked as any case is.
+                if not answers.are_complete(Wanted([case])):
+                    return Wanted([case])
+                self._take(self._tried_as_a_case(answers.states[case]))
+                continue
+            task = partial(_try, case, REPEATS if case.values.get(THREADS.keyword, 1) != 1 else 2)
+            step: Step[Any] = Step(
+                task, case.variant, Priority.TIMING, uses_gpu=case.variant.uses_gpu
             )
-        task = partial(_try, case, REPEATS if case.values.get(THREADS.keyword, 1) != 1 else 2)
-        return Query(key, task, case.variant, doing, Priority.TIMING, uses_gpu=uses_gpu)
+            query = Query[_Tried](("stress", self._token, self._count), label, step)
+            if (reply := answers.reply(query)) is None:
+                return Wanted(queries=[query])
+            self._take(reply)
+        return Wanted()
 
-    def take(self, reply: AnyReply) -> None:
-        self._turns += 1
-        if self._job and self._step and isinstance(reply, Answer):
-            self._step.receive(reply.value, True)
-            if step := self._job.next_step():
-                self._step = step
-                return
-            report = self._job.report
-            if report.crop:
-                self._caveats[f"of your input, only the middle {size_text(report.crop)} ran"] = None
-            reply = Answer(_Tried("" if report.is_right else report.message, 0))
-        self.count += 1
-        if not isinstance(reply, Answer):
-            self.outcome = (
-                StressResult(
-                    "skipped", f"nothing was checked, since {reply.reason}", self.count - 1
-                )
-                if reply.skipped
-                else StressResult("failed", reply.reason, self.count, self._trial)
-            )
+    def outcome(self) -> StressResult:
+        trials = counted(self._count, "trial")
+        cancelled = f"the stress test was cancelled after {trials}, with no fault so far"
+        return self._outcome or StressResult("skipped", cancelled, self._count)
+
+    def _tried_as_a_case(self, state: JobState) -> Reply[_Tried]:
+        if state.crop:
+            self._caveats[f"of your input, only the middle {size_text(state.crop)} ran"] = None
+        return state.failure or Answer(_Tried("" if state.is_right else state.result.message, 0))
+
+    def _take(self, reply: Reply[_Tried]) -> None:
+        if isinstance(reply, Failure) and reply.skipped:
+            message = f"nothing was checked, since {reply.reason}"
+            self._outcome = StressResult("skipped", message, self._count)
+            return
+        self._count += 1
+        if isinstance(reply, Failure):
+            self._outcome = StressResult("failed", reply.reason, self._count, self._trial)
         elif reply.value.problem:
-            self.outcome = StressResult("wrong", reply.value.problem, self.count, self._trial)
+            self._outcome = StressResult("wrong", reply.value.problem, self._count, self._trial)
         else:
             self._pass(reply.value)
 
@@ -302,14 +355,12 @@ class Stress:
         is_large = math.prod(self._trial.case.spatial_shape) > 1000
         self._too_slow |= is_large and tried.seconds > SLOW_SECONDS
         if (following := next(self._trials, None)) is None:
-            self.outcome = self._without_fault()
-            return
-        self._trial = following
-        self._job = Job(following.case, References(), timed=False) if following.is_given else None
-        self._step = self._job.next_step() if self._job else None
+            self._outcome = self._without_fault()
+        else:
+            self._trial = following
 
     def _without_fault(self) -> StressResult:
-        compared, undefined = self.count - len(self._undefined), len(self._undefined)
+        compared, undefined = self._count - len(self._undefined), len(self._undefined)
         parts = [f"no fault found in {counted(compared, 'trial')}", *self._caveats]
         if undefined:
             parts.insert(
@@ -318,13 +369,15 @@ class Stress:
         return StressResult("ok", "; ".join(parts), compared)
 
 
-def outcome_text(name: str, outcome: StressResult, knobs: str) -> str:
+def outcome_text(variant: Variant, outcome: StressResult) -> str:
+    name = f"{variant.engine} {variant.name}"
     if (trial := outcome.failing) is None:
         return f"{name}: {outcome.message}."
     inputs = " and ".join(
         each.title if trial.is_given else each.describe() for each in trial.images
     )
     special = f"with {trial.special}" if trial.special else ""
-    parameters = (f"{n} {v}" for n, v in case_fields(trial.case)["parameters"].items())
-    where = ", ".join(filter(None, (inputs, special, *parameters, knobs)))
+    result = result_for(trial.case)
+    settings = settings_text(result.parameters), knobs_text(result)
+    where = ", ".join(filter(None, (inputs, special, *settings)))
     return f"{name} fails on {where}: {outcome.message}."

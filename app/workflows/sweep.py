@@ -1,4 +1,4 @@
-"""Takes a session through a sweep's points, a few at a time, and keeps what each gave."""
+"""The workflow that checks and times a sweep's points, a few at a time."""
 
 import itertools
 import math
@@ -8,19 +8,18 @@ from typing import Any, NamedTuple
 
 from kernelscope.analysis.diagnosis import Diagnosis
 from kernelscope.case import Case, Inputs
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.errors import InputError
 from kernelscope.engines.core.image import Image
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.settings import Setting
 from kernelscope.engines.core.variant import Variant
 from kernelscope.engines.cuda.gpu_specs import GpuSpec
 from kernelscope.io.read import MAX_PIXELS, check_size
+from kernelscope.result import Result, with_speedup
 from kernelscope.results.file import EVERYWHERE, SIZE, Record, SweepLayout, SweptAxis
-from kernelscope.results.result import Result, result_with_findings, with_speedup
-from kernelscope.scheduler.session import Session
+from kernelscope.scheduler.workflow import Answers, Progress, Wanted
 from kernelscope.workflows.ranges import INPUT_SIZE, MOST_POINTS, resized
 
-GROUP = "sweep"
 BATCH = 4
 """Points that are sampled in alternation. More would hold back the first of them."""
 Place = tuple[int, ...]
@@ -77,21 +76,23 @@ def check_points(count: int) -> None:
 
 def _curve_names(curves: Sequence[Curve], swept: Sequence[str]) -> list[str]:
     has_filters = len({each.variant.filter for each in curves}) > 1
-    names = [f"{v.filter}, " * has_filters + f"{v.engine} {v.name}" for v, _ in curves]
+    names = [f"{v.engine} {v.name}" for v, _ in curves]
+    if has_filters:
+        names = [f"{c.variant.filter}, {n}" for n, c in zip(names, curves, strict=True)]
 
     def apart(curve: Curve) -> str:
         knobs = (k.name for k in curve.variant.knobs if k.name not in swept)
         differing = (n for n in knobs if len({repr(each.values.get(n)) for each in curves}) > 1)
         return "".join(f", {name} {curve.values.get(name, 'as usual')}" for name in differing)
 
-    return [n + apart(c) * (names.count(n) > 1) for n, c in zip(names, curves, strict=True)]
+    return [n + apart(c) if names.count(n) > 1 else n for n, c in zip(names, curves, strict=True)]
 
 
 class Sweep:
-    """Measures a plan's points. Call `advance` after each `Session.advance`, on that thread."""
+    """The workflow that measures a plan's points. Its outcome is a record of those so far."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.is_finished = plan, False
+        self.plan, self.progress = plan, Progress()
         self.axes = list(plan.axes)
         self.results: dict[Place, Result] = {}
         self.best: Place | None = None
@@ -164,58 +165,30 @@ class Sweep:
             shape=list(shape),
         )
 
-    def _begin(self, session: Session) -> None:
+    def _begin_batch(self) -> None:
         self._cases, self._trial = {}, self._trial + 1
-        while not self._cases and not self.is_finished:
-            batch = next(self._batches, ())
-            self.is_finished = not batch
+        while not self._cases and (batch := next(self._batches, ())):
             for place in batch:
                 try:
                     self._cases[place] = self._case(place)
                 except InputError as error:
                     self.results[place] = self._impossible(place, str(error))
-        session.submit(list(self._cases.values()), GROUP)
-        session.ask([], GROUP)
 
-    def advance(self, session: Session) -> bool:
-        """Whether there is something new in its record."""
-        if self.is_finished:
-            return False
-        reports = session.reports()
-        own = {place: reports[case] for place, case in self._cases.items()}
-        by_case = {each.case: each for each in own.values()}
-        diagnoses = {place: Diagnosis(report, self.plan.card) for place, report in own.items()}
+    def advance(self, answers: Answers) -> Wanted:
         # A sweep runs no further cases: a point on one thread is one of its own, or is left out.
-        session.ask([query for each in diagnoses.values() for query in each.queries], GROUP)
-        replies = session.replies()
-        done = {
-            place
-            for place, each in diagnoses.items()
-            if each.report.activity is None and all(map(replies.get, each.queries))
-        }
-
-        def result(place: Place) -> Result:
-            evidence = diagnoses[place].evidence(replies.get, by_case.get)
-            return replace(result_with_findings(evidence), output=None)
-
-        if len(done) == len(own):
-            self.results |= {place: result(place) for place in own}
-            self._begin(session)
-            return True
-        # A point need not wait for the rest of its batch, which then renews it.
-        early = {
-            place: result(place)
-            for place, report in own.items()
-            if place not in self.results and (place in done or (report.verdict and report.timing))
-        }
-        self.results |= early
-        return bool(early)
-
-    def stop(self, session: Session) -> None:
-        """End the sweep, and keep what was measured."""
-        self.is_finished, self._cases, self._inputs = True, {}, {}
-        session.submit([], GROUP)
-        session.ask([], GROUP)
+        diagnosis = Diagnosis(list(self._cases.values()), self.plan.card, reruns=False)
+        is_done = answers.are_complete(wanted := diagnosis.advance(answers))
+        for place, case in self._cases.items():
+            # A point need not wait for the rest of its batch, which then renews it.
+            state = answers.states.get(case)
+            is_ready = diagnosis.is_complete(case) or (state and state.has_verdict and state.timing)
+            if is_done or (is_ready and place not in self.results):
+                self.results[place] = replace(diagnosis.result_of(case), output=None)
+        if is_done:
+            self._begin_batch()
+            wanted = Wanted(list(self._cases.values()))
+        self.progress = Progress("Sweeping", len(self.results), self.planned)
+        return wanted
 
     def _baseline_for(self, place: Place, places: Sequence[Place]) -> Result | None:
         timed = [
@@ -226,7 +199,7 @@ class Sweep:
             timed.sort(key=lambda at: -sum(a == b for a, b in zip(at[1:], place[1:], strict=True)))
         return self.results[timed[0]] if timed else None
 
-    def record(self) -> Record:
+    def outcome(self) -> Record:
         places, first = sorted(self.results), self.plan.images[0]
         results = [with_speedup(self.results[at], self._baseline_for(at, places)) for at in places]
         swept = SweepLayout(

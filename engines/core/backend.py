@@ -1,5 +1,6 @@
 """How a language plugs in: a module that implements `Backend`, and an entry for its suffix."""
 
+import functools
 import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 Values = Mapping[str, Any]
 """Every parameter and knob, by keyword."""
+IS_STACK = "is-stack"
+"""A further key of `Values`. By its shape alone, a stack with three columns looks like colour."""
 
 
 class Analysis(Enum):
@@ -61,8 +64,13 @@ class BackendSpec:
     analyses: frozenset[Analysis] = frozenset()
 
     def load(self) -> Backend:
-        backend: Any = importlib.import_module(self.module)
-        return backend  # type: ignore[no-any-return]
+        return _imported(self.module)
+
+
+@functools.cache
+def _imported(module: str) -> Backend:
+    backend: Any = importlib.import_module(module)
+    return backend  # type: ignore[no-any-return]
 
 
 class Language(NamedTuple):

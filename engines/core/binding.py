@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.backend import NUMBA_CUDA
 from kernelscope.engines.core.image import Array
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.variant import Implementation, Variant
 
 
@@ -48,12 +48,12 @@ class Binding(Protocol):
 
 def implementation_for(variant: Variant, inputs: Sequence[Array]) -> Implementation:
     """The variant's own, or a plain copy where the filter leaves these inputs as they are."""
-    unchanged = registry.filter_for(variant).unchanged
+    own, unchanged = registry.implementation(variant), registry.filters[variant.filter].unchanged
     if unchanged is None or not unchanged(*inputs):
-        return registry.implementation(variant)
+        return own
     if variant.uses_gpu:
         return Implementation(lambda image, out: out.copy_to_device(image), (), backend=NUMBA_CUDA)
-    return Implementation(lambda image, out: np.copyto(out, image), ())
+    return Implementation(lambda image, out: np.copyto(out, image), (), built_in=True)
 
 
 def bind(

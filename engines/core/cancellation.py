@@ -13,9 +13,10 @@ import numpy as np
 
 from kernelscope.engines.core.image import Array
 
-STOP, DONE, TOTAL, COMPILING, DIES_WITH_PARENT = range(5)
-"""DIES_WITH_PARENT is set by a compute process once it is sure to end with its parent."""
-SIZE = 5
+STOP, DONE, TOTAL, COMPILING, COMPILED, DIES_WITH_PARENT = range(6)
+"""COMPILED counts functions. A compute process sets DIES_WITH_PARENT once it is sure to end with
+its parent."""
+SIZE = 6
 
 _cells: Array = np.zeros(SIZE, np.int64)
 _deadline = ContextVar("deadline", default=math.inf)

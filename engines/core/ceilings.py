@@ -1,6 +1,6 @@
 """A machine's peak rates, in bytes or operations per second."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 REGION = "region"
 """The name of `region_seconds` in `CpuCeilings.disturbed`."""
@@ -38,12 +38,6 @@ class CpuCeilings(NamedTuple):
     """Whether typical cache sizes are used, because the system reported none."""
     disturbed: tuple[str, ...] = ()
     """The figures that other load disturbed: a level's name, a float type, or REGION."""
-
-    @classmethod
-    def from_json(cls, stored: Any) -> Self:
-        cores, levels, float32, float64, region, assumed, disturbed = stored
-        read = tuple(Level(name, size, shared, Rate(*rate)) for name, size, shared, rate in levels)
-        return cls(cores, read, Rate(*float32), Rate(*float64), region, assumed, tuple(disturbed))
 
     def is_measured_at(self, threads: int) -> bool:
         """Whether this thread count was measured. More threads than cores count as all cores."""

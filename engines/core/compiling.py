@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 from numba.core import event
 
 from kernelscope.engines.core import cancellation
-from kernelscope.engines.cpu import numba_compat, pool
+from kernelscope.engines.core.knobs import THREADS
+from kernelscope.engines.cpu import numba_compat
+from kernelscope.engines.cpu.thread_limits import start_numba_pool
 
 
 class _Flag(event.Listener):  # type: ignore[misc]
@@ -20,8 +22,19 @@ class _Flag(event.Listener):  # type: ignore[misc]
         cancellation.control_cells()[cancellation.COMPILING] -= 1
 
 
+class _Count(event.Listener):  # type: ignore[misc]
+    """A listener that counts the functions compiled in the COMPILED cell."""
+
+    def on_start(self, _event: Any) -> None:
+        """Only a finished one counts."""
+
+    def on_end(self, _event: Any) -> None:
+        cancellation.control_cells()[cancellation.COMPILED] += 1
+
+
 def flag_compiling() -> None:
     """From now on, keep the COMPILING cell above zero while code is compiled or loaded."""
+    event.register("numba:compile", _Count())
     event.register(numba_compat.COMPILER_LOCK_EVENT, _Flag())
 
 
@@ -36,8 +49,8 @@ def flagged() -> Iterator[None]:
 
 
 def load_compiler() -> None:
-    """Do the imports and set-up that numba leaves until its first kernel."""
-    pool.start()
+    """In a compute process, do the imports and set-up that numba leaves until its first kernel."""
+    start_numba_pool(THREADS.high)
     numba_compat.cpu_context().refresh()
 
 

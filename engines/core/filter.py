@@ -13,6 +13,8 @@ from kernelscope.engines.core.settings import Real, Setting, Value
 
 Region: TypeAlias = tuple[slice, ...]
 """A box over an array's leading axes. Every slice has its start and stop."""
+REFERENCE = "reference"
+"""The name of the variant that runs the function by which a user defined a filter."""
 
 
 class Layout(NamedTuple):
@@ -57,20 +59,12 @@ class Generated(NamedTuple):
     make: Callable[[], Array]
 
 
-def single_picture(images: Sequence[Image]) -> Sequence[Image]:
-    return [images[0].first_page()]
-
-
 def same_part(inputs: Sequence[Array], crop: Region) -> list[Array]:
     return [array[crop] for array in inputs]
 
 
 def equal_shapes(first: tuple[int, int], count: int) -> list[tuple[int, int]]:
     return [first] * count
-
-
-def like_first_input(first: Array, *_others: Array) -> Layout:
-    return Layout(first.shape, first.dtype)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,8 +77,6 @@ class Filter:
     sample: str
     """The sample image that shows it well."""
     generated: tuple[Generated, ...] = ()
-    baseline: str
-    """The serial variant that the window first compares the tuned ones with."""
     parameters: tuple[Setting, ...] = ()
     options: tuple[Setting, ...] = ()
     """Settings that only some variants take, and that may affect their correctness."""
@@ -93,12 +85,14 @@ class Filter:
     """(the first input's rows and columns, a count): compatible shapes for that many inputs."""
     spreads_nan: bool = False
     """Whether one NaN or infinity would spoil its neighbours, so that such input is refused."""
+    yields_name: bool = False
+    """Whether a user's filter may take its name, as any could before this one was added."""
 
-    arrange: Callable[[Sequence[Image]], Sequence[Image]] = single_picture
+    arrange: Callable[[Sequence[Image]], Sequence[Image]] = lambda images: [images[0].first_page()]
     """Converts the user's images to those that variants receive."""
     choose_auto: Callable[..., Mapping[str, Value]] | None = None
     """(*inputs, **parameters): values for those left at "auto". It is never part of a timing."""
-    layout: Callable[..., Layout] = like_first_input
+    layout: Callable[..., Layout] = lambda first, *_others: Layout(first.shape, first.dtype)
     """(*inputs): the output's shape and type."""
     cut: Callable[[Sequence[Array], Region], list[Array]] = same_part
     """Crops the inputs to a smaller problem, given a region of the first."""
@@ -166,7 +160,7 @@ class Filter:
             wanted = " or ".join(map(str, self.input_counts))
             noun = "image" if wanted == "1" else "images"
             raise InputError(f"{self.name} takes {wanted} {noun}, not {len(images)}")
-        if note := self.rescaling_note(images[0]):
+        if images[0].converted_from and (note := self.rescaling_note(images[0])):
             images = [replace(images[0], notes=(*images[0].notes, note)), *images[1:]]
         arranged = self.arrange(images)
         for image in arranged if self.spreads_nan else ():
@@ -175,4 +169,8 @@ class Filter:
                     f"{image.name} has {count:,} NaN or infinite sample{'s' if count > 1 else ''}, "
                     f"which {self.name} would spread through its output"
                 )
-        return arranged
+        # Only an output on the input's scale can be rated against a clean image.
+        clean = None if self.rescales or self.colours or self.maps else images[0].clean
+        if clean and len(images) == 1:
+            return [replace(arranged[0], clean=self.arrange([clean])[0]), *arranged[1:]]
+        return [replace(each, clean=None) if each.clean else each for each in arranged]

@@ -1,5 +1,6 @@
 """An input in one of the layouts and sample types that filters accept."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
@@ -26,6 +27,8 @@ class Image:
     """What was dropped or converted on the way here."""
     converted_from: np.dtype[Any] | None = None
     """The original type, if the values were converted to a supported one."""
+    clean: "Image | None" = None
+    """The same picture without its noise, which outputs are rated against."""
 
     @classmethod
     def from_array(
@@ -38,7 +41,8 @@ class Image:
     ) -> Self:
         """Wrap an array. By default, a 3-D one is colour if its last axis has length 3 or 4."""
         pixels = np.asarray(array)
-        if pixels.ndim == 2 and pixels.size and pixels.dtype in SAMPLE_TYPES:  # The usual case.
+        is_picture = pixels.ndim == 2 or (pixels.shape[2:] == (3,) and not is_stack)
+        if is_picture and pixels.size and pixels.dtype in SAMPLE_TYPES:  # The usual case.
             return cls(np.ascontiguousarray(pixels), bool(is_stack), name, notes)
         if pixels.dtype.kind not in "buif":
             raise InputError(f"{name} holds {pixels.dtype.name} values, not real numbers")
@@ -86,7 +90,9 @@ class Image:
         # Scan in cache-sized chunks, to avoid a mask of the whole image.
         flat = self.pixels.reshape(-1)
         pieces = (flat[at : at + _PIECE] for at in range(0, flat.size, _PIECE))
-        return flat.size - sum(int(np.count_nonzero(np.isfinite(piece))) for piece in pieces)
+        # The extremes are NaN or infinite if any value is, and are quicker to find than a count.
+        spoilt = (each for each in pieces if not -math.inf < each.min() <= each.max() < math.inf)
+        return sum(each.size - int(np.count_nonzero(np.isfinite(each))) for each in spoilt)
 
     @property
     def title(self) -> str:
@@ -114,6 +120,17 @@ def _to_sample_type(pixels: Array) -> tuple[Array, tuple[str, ...]]:
         target = next((t for t in SAMPLE_TYPES[:2] if largest <= np.iinfo(t).max), target)
     with np.errstate(over="ignore"):
         return pixels.astype(target), (f"{native.name} samples became {target.name}.",)
+
+
+def mirrored_part(image: Array, region: tuple[slice, ...], margin: int) -> Array:
+    """A region with a margin, mirrored at the image's borders with the edge pixel repeated."""
+    rows, cols = (
+        np.arange(span.start - margin, span.stop + margin) % (2 * size)
+        for span, size in zip(region, image.shape[:2], strict=False)
+    )
+    height, width = image.shape[:2]
+    rows, cols = np.minimum(rows, 2 * height - 1 - rows), np.minimum(cols, 2 * width - 1 - cols)
+    return np.asarray(image[np.ix_(rows, cols)])
 
 
 def full_scale(dtype: np.dtype[Any]) -> float:

@@ -1,26 +1,17 @@
 """The engines by name, and the knobs that each gives to its variants."""
 
-import os
-
+from kernelscope.engines.core.host import usable_cores, visible_cores
 from kernelscope.engines.core.settings import Block, Integer, Setting
 from kernelscope.engines.cuda.limits import MAX_GRID
 
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-CORES = _usable_cores()
+CORES = usable_cores()
 
 THREADS = Integer(
     name="threads",
     short="t",
     help="CPU threads, up to twice the cores.",
     default=CORES,
-    low=1,
-    high=2 * CORES,
+    high=2 * visible_cores(),  # A CPU quota makes more threads useless, but not impossible.
     is_hardware_limit=True,
     stops=range(1, 2 * CORES + 1),
 )
@@ -28,7 +19,6 @@ CHUNK = Integer(
     name="chunk",
     help="Rows given to a thread at a time. Small chunks balance the load; large ones cost less.",
     default=None,
-    low=1,
     high=1_000_000,
     stops=(None, *(2**power for power in range(11))),
 )
@@ -51,7 +41,6 @@ GRID = Integer(
     name="grid",
     help="CUDA blocks launched, for a kernel that strides over its input.",
     default=128,
-    low=1,
     high=MAX_GRID[0],
     stops=tuple(2**power for power in range(15)),
 )

@@ -7,7 +7,8 @@ import functools
 import importlib
 import inspect
 import pkgutil
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -16,20 +17,15 @@ from kernelscope.engines import filters as filter_folders
 from kernelscope.engines.core.backend import NUMBA_CPU, NUMBA_CUDA
 from kernelscope.engines.core.errors import InputError, KernelError, unknown_name
 from kernelscope.engines.core.filter import Filter
-from kernelscope.engines.core.knobs import (
-    BLOCK,
-    CPU_ENGINES,
-    ENGINE_KNOBS,
-    ENGINES,
-    GRID,
-    is_gpu_engine,
-)
+from kernelscope.engines.core.knobs import BLOCK, ENGINE_KNOBS, ENGINES, GRID, is_gpu_engine
 from kernelscope.engines.core.settings import Setting
 from kernelscope.engines.core.sources import python_function
 from kernelscope.engines.core.variant import Implementation, Origin, Variant
 from kernelscope.engines.cuda.device import import_problem
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Entry = tuple[Variant, Implementation | None]
+"""A variant, and its code if this process has it."""
 _PREFERRED_ENGINES = "multicore", "serial", "cuda"
 
 
@@ -46,27 +42,8 @@ class Additions:
         return Additions(self.origin, self.outlines, [], dict.fromkeys(self.variants))
 
 
-_ladders: dict[tuple[str, str], dict[str, tuple[Variant, Implementation | None]]] = {}
-_collecting: list[Additions] = []
-file_runner: Callable[[Origin], object] | None = None
-"""Set in a compute process alone, so that no other can run a user's file."""
-
-
 def filter_package(name: str) -> str:
     return f"{filter_folders.__name__}.{name.replace('-', '_')}"
-
-
-@functools.cache
-def filters() -> dict[str, Filter]:
-    folders = (folder.name for folder in pkgutil.iter_modules(filter_folders.__path__))
-    found = (importlib.import_module(f"{filter_package(f)}.definition").FILTER for f in folders)
-    return {each.name: each for each in sorted(found, key=lambda each: each.title)}
-
-
-def find_filter(name: str) -> Filter:
-    if name not in filters():
-        raise unknown_name("filter", name, filters())
-    return filters()[name]
 
 
 def check_engine(name: str) -> str:
@@ -77,105 +54,168 @@ def check_engine(name: str) -> str:
 
 def engine_problem(engine: str) -> str | None:
     """Why the engine cannot be used here. It then has no variants."""
-    problem = None if check_engine(engine) in CPU_ENGINES else import_problem()
+    problem = import_problem() if is_gpu_engine(check_engine(engine)) else None
     return problem and f"the {engine} engine is unavailable, since {problem}"
 
 
+class Registry:
+    """The filters and their variants, by name."""
+
+    def __init__(self, described: Iterable[Variant] | None = None) -> None:
+        """Given another process's variants as `described`, it lists those and imports no kernel."""
+        self.file_runner: Callable[[Origin], object] | None = None
+        """Set in a compute process alone, so that no other can run a user's file."""
+        self._imports_kernels = described is None
+        self._ladders: dict[tuple[str, str], dict[str, Entry]] = defaultdict(dict)
+        self._collecting: list[Additions] = []
+        self._displaced: dict[str, tuple[Filter, list[dict[str, Entry]]]] = {}
+        """The built-in filters whose names the user's have taken, with their ladders."""
+        self.revision = object()
+        """Replaced whenever a name may have come to mean something else."""
+        self.restore(Additions((), variants=dict.fromkeys(described or ())))
+
+    def __contains__(self, variant: Variant) -> bool:
+        return self.get(variant.filter, variant.engine, variant.name) == variant
+
+    @functools.cached_property
+    def filters(self) -> dict[str, Filter]:
+        folders = (folder.name for folder in pkgutil.iter_modules(filter_folders.__path__))
+        found = (importlib.import_module(f"{filter_package(f)}.definition").FILTER for f in folders)
+        return {each.name: each for each in sorted(found, key=lambda each: each.title)}
+
+    def find_filter(self, name: str) -> Filter:
+        if name not in self.filters:
+            raise unknown_name("filter", name, self.filters)
+        return self.filters[name]
+
+    def _entries(self, filter_name: str, engine: str) -> dict[str, Entry]:
+        if self._imports_kernels:
+            _import_kernels(self.find_filter(filter_name).built_in, filter_name, engine)
+        return self._ladders[filter_name, engine]
+
+    def ladder(self, filter_name: str, engine: str) -> list[Variant]:
+        """A filter's variants on an engine, from naive to tuned, then the user's."""
+        known = (each for each, _ in self._entries(filter_name, engine).values())
+        return sorted(known, key=lambda each: not each.built_in)
+
+    def variants_of(self, filter_name: str, engines: Iterable[str] = ENGINES) -> list[Variant]:
+        return [each for engine in engines for each in self.ladder(filter_name, engine)]
+
+    def all_variants(self) -> list[Variant]:
+        return [each for name in self.filters for each in self.variants_of(name)]
+
+    def users_variants(self) -> list[Variant]:
+        """This imports no kernel."""
+        known = (each for ladder in self._ladders.values() for each, _ in ladder.values())
+        return [each for each in known if not each.built_in]
+
+    def users_knobs(self, filter_name: str) -> list[Setting]:
+        """The knobs of the user's variants of a filter. This imports no kernel."""
+        known = (v for engine in ENGINES for v, _ in self._ladders[filter_name, engine].values())
+        return [knob for each in known if not each.built_in for knob in each.knobs]
+
+    def get(self, filter_name: str, engine: str, name: str | None) -> Variant | None:
+        """Without a name it is `tuned`, or for a filter that lacks one, the last that was added."""
+        known = self._entries(filter_name, engine)
+        if name is None:
+            name = "tuned" if "tuned" in known else next(reversed(known), "")
+        return known[name][0] if name in known else None
+
+    def find_variant(self, filter_name: str, engine: str | None, name: str | None) -> Variant:
+        """`get`, or an error. The default engine is the first that has the variant."""
+        if engine and (problem := engine_problem(engine)):
+            raise KernelError(problem)
+        engines = _PREFERRED_ENGINES if engine is None else [engine]
+        if found := next(filter(None, (self.get(filter_name, e, name) for e in engines)), None):
+            return found
+        kind = f"{engine} variant" if engine else "variant"
+        if name is None:
+            raise InputError(f"{filter_name} has no {kind}")
+        known = (name for each in engines for name in self._entries(filter_name, each))
+        raise unknown_name(f"{kind} of {filter_name}", name, dict.fromkeys(known))
+
+    def is_displaced(self, variant: Variant) -> bool:
+        """Whether it belongs to a built-in filter whose name the user has taken."""
+        return variant.filter in self._displaced and variant not in self
+
+    def _set_filter(self, definition: Filter) -> None:
+        name = definition.name
+        if (old := self.filters.get(name)) and old.built_in:
+            self._displaced[name] = old, [self._ladders.pop((name, e), {}) for e in ENGINES]
+        self.filters[name], self.revision = definition, object()
+
+    def _set_variant(self, described: Variant, code: Implementation | None) -> None:
+        self._ladders[described.filter, described.engine][described.name] = described, code
+        self.revision = object()
+
+    def reclaim_names(self) -> None:
+        """Give the built-in filters their names back, before the user's files are added afresh."""
+        while self._displaced:
+            name, (self.filters[name], ladders) = self._displaced.popitem()
+            self._ladders.update(
+                {(name, e): each for e, each in zip(ENGINES, ladders, strict=True)}
+            )
+            self.revision = object()
+
+    def filter_for(self, of: Variant) -> Filter:
+        if of.built_in and of.filter in self._displaced:
+            if not self.file_runner:
+                return self._displaced[of.filter][0]
+            self.reclaim_names()
+        # A file that tries its own variant as it loads must not be run again for that.
+        if of.origin and self.file_runner and not self._collecting:
+            self.file_runner(of.origin)
+        return self.find_filter(of.filter)
+
+    def implementation(self, of: Variant) -> Implementation:
+        _, found = self._entries(self.filter_for(of).name, of.engine)[of.name]
+        assert found is not None, "a user's file runs only in a compute process"
+        return found
+
+    @contextmanager
+    def collecting(self, origin: Origin) -> Iterator[Additions]:
+        """Note what is added within the block, as a user's file runs."""
+        self._collecting.append(Additions(origin))
+        try:
+            yield self._collecting[-1]
+        finally:
+            self._collecting.pop()
+
+    def restore(self, additions: Additions) -> None:
+        """Add these again, in place of any others of the same names."""
+        for definition in additions.filters:
+            self._set_filter(definition)
+        for each, code in additions.variants.items():
+            self._set_variant(each, code)
+
+    def add_filter(self, definition: Filter, outline: object) -> None:
+        self._set_filter(definition)
+        for additions in self._collecting[-1:]:
+            additions.filters.append(definition)
+            additions.outlines.append(outline)
+
+    def add_variant(self, described: Variant, code: Implementation) -> None:
+        if not described.built_in:
+            namesake = self.get(described.filter, described.engine, described.name)
+            if namesake and namesake.built_in:
+                raise InputError(
+                    f"{described.filter} has its own '{described.name}': choose another name"
+                )
+            for additions in self._collecting[-1:]:
+                described = replace(described, origin=additions.origin)
+                additions.variants[described] = code
+        self._set_variant(described, code)
+
+
 @functools.cache
-def _load_kernels(filter_name: str, engine: str) -> None:
-    module = "cpu" if check_engine(engine) in CPU_ENGINES else "cuda"
-    if find_filter(filter_name).built_in and not engine_problem(engine):
+def _import_kernels(is_built_in: bool, filter_name: str, engine: str) -> None:
+    module = "cuda" if is_gpu_engine(check_engine(engine)) else "cpu"
+    if is_built_in and not engine_problem(engine):
         importlib.import_module(f"{filter_package(filter_name)}.{module}")
 
 
-def ladder(filter_name: str, engine: str) -> list[Variant]:
-    """A filter's variants on an engine, from naive to tuned, then the user's."""
-    _load_kernels(filter_name, engine)
-    known = (each for each, _ in _ladders.get((filter_name, engine), {}).values())
-    return sorted(known, key=lambda each: not each.built_in)
-
-
-def all_variants() -> list[Variant]:
-    return [each for name in filters() for engine in ENGINES for each in ladder(name, engine)]
-
-
-def users_knobs(filter_name: str) -> list[Setting]:
-    """It loads no kernels."""
-    known = (_ladders.get((filter_name, engine), {}) for engine in ENGINES)
-    variants = (each for on_engine in known for each, _ in on_engine.values())
-    return [knob for each in variants if not each.built_in for knob in each.knobs]
-
-
-def find_variant(filter_name: str, engine: str | None, name: str | None) -> Variant:
-    """Without an engine, on the first of multicore, serial and cuda that has the variant.
-
-    Without a name it is `tuned`, or for a filter that lacks one, the last that was added.
-    """
-    if engine and (problem := engine_problem(engine)):
-        raise KernelError(problem)
-    others: list[str] = []
-    for each in _PREFERRED_ENGINES if engine is None else [engine]:
-        _load_kernels(filter_name, each)
-        known = _ladders.get((filter_name, each), {})
-        if name is None and known:
-            return known["tuned" if "tuned" in known else next(reversed(known))][0]
-        if name is not None and name in known:
-            return known[name][0]
-        others += known
-    kind = f"{engine} variant" if engine else "variant"
-    if name is None:
-        raise InputError(f"{filter_name} has no {kind}")
-    raise unknown_name(f"{kind} of {filter_name}", name, dict.fromkeys(others))
-
-
-def filter_for(of: Variant) -> Filter:
-    # A file that tries its own variant as it loads must not be run again for that.
-    if of.origin and file_runner and not _collecting:
-        file_runner(of.origin)
-    return find_filter(of.filter)
-
-
-def implementation(of: Variant) -> Implementation:
-    _load_kernels(filter_for(of).name, of.engine)
-    found = _ladders[of.filter, of.engine][of.name][1]
-    assert found is not None, "a user's file runs only in a compute process"
-    return found
-
-
-@contextmanager
-def collecting(origin: Origin) -> Iterator[Additions]:
-    _collecting.append(Additions(origin))
-    try:
-        yield _collecting[-1]
-    finally:
-        _collecting.pop()
-
-
-def restore(additions: Additions) -> None:
-    """In place of any others of the same names."""
-    filters().update((each.name, each) for each in additions.filters)
-    for each, code in additions.variants.items():
-        _ladders.setdefault((each.filter, each.engine), {})[each.name] = each, code
-
-
-def add_filter(definition: Filter, outline: object) -> None:
-    filters()[definition.name] = definition
-    for additions in _collecting[-1:]:
-        additions.filters.append(definition)
-        additions.outlines.append(outline)
-
-
-def add_variant(described: Variant, code: Implementation) -> None:
-    if not described.built_in:
-        ours = (each.name for each in ladder(described.filter, described.engine) if each.built_in)
-        if described.name in ours:
-            raise InputError(
-                f"{described.filter} has its own '{described.name}': choose another name"
-            )
-        for additions in _collecting[-1:]:
-            described = replace(described, origin=additions.origin)
-            additions.variants[described] = code
-    _ladders.setdefault((described.filter, described.engine), {})[described.name] = described, code
+registry = Registry()
+"""This process's own, to which the decorators add."""
 
 
 def variant(
@@ -192,7 +232,7 @@ def variant(
     It takes the filter's inputs and `out`, then any parameters and knobs that it names.
     `knobs` adds settings of its own, or replaces the engine's of the same name.
     """
-    definition = find_filter(filter_name)
+    definition = registry.find_filter(filter_name)
     engines = [check_engine(each) for each in ([engine] if isinstance(engine, str) else engine)]
 
     def register(function: Function) -> Function:
@@ -206,7 +246,8 @@ def variant(
             described = Variant(
                 filter_name, each, label, idea, own_knobs, pitfall, built_in, backend
             )
-            add_variant(described, Implementation(function, keywords, operations, backend))
+            code = Implementation(function, keywords, operations, backend, built_in)
+            registry.add_variant(described, code)
         return function
 
     return register
@@ -221,20 +262,20 @@ def _read_signature(
     arrays = max(of.input_counts) + 1
     if len(arguments) < arrays:
         raise InputError(
-            f"{label} must take the input{'s' * (arrays > 2)} of {of.name}, then `out`"
+            f"{label} must take the {'inputs' if arrays > 2 else 'input'} of {of.name}, then `out`"
         )
     named = arguments[arrays:]
     names = {argument.name for argument in named}
     offered = list(ENGINE_KNOBS[engine])
-    if engine == "cuda" and GRID.keyword in names:
+    if is_gpu_engine(engine) and GRID.keyword in names:
         offered.append(GRID)
     # A host function that does not ask for the block has chosen its own.
-    is_host = engine == "cuda" and source is function
+    is_host = is_gpu_engine(engine) and source is function
     if is_host and BLOCK.keyword not in names and all(k.name != BLOCK.name for k in declared):
         offered.remove(BLOCK)
     knobs = tuple({knob.name: knob for knob in (*offered, *declared)}.values())
     known = [setting.keyword for setting in (*of.parameters, *knobs)] + ["figures"]
-    if engine in CPU_ENGINES:
+    if not is_gpu_engine(engine):
         known += ["team", "threads"]
     for argument in named:
         gathers = argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD)

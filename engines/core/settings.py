@@ -15,6 +15,8 @@ from kernelscope.engines.cuda.limits import block_problem
 Value: TypeAlias = int | float | tuple[int, int] | None
 """A setting's value. None stands for "auto"."""
 
+Plain: TypeAlias = bool | int | float | str
+"""A setting's value as JSON holds it."""
 AUTO = "auto"
 
 
@@ -44,7 +46,7 @@ class Setting(ABC):
             return None
         return self._parse(given)
 
-    def plain(self, value: Value) -> int | float | str:
+    def plain(self, value: Value) -> Plain:
         """Convert a value for JSON. `parse` reverses this."""
         if value is None:
             return AUTO
@@ -80,7 +82,7 @@ def _number(given: Any) -> float:
 class Integer(Setting):
     """A setting that is a whole number within a range."""
 
-    low: int
+    low: int = 1
     high: int
     odd: bool = False
     is_hardware_limit: bool = False

@@ -78,6 +78,12 @@ def usual_share(values: Array) -> float:
     return min(1.0, outlier_limit(values) / largest) if largest else 1.0
 
 
+def input_tolerance(share: float, image: Array, expected: Array) -> Array:
+    """A share of the input's largest usual magnitude, or of an expected value that is larger."""
+    tolerance: Array = share * np.maximum(magnitudes(expected), usual_largest(image))
+    return tolerance
+
+
 def amount_text(amount: float, output: Array) -> str:
     """Format a difference in the output's units."""
     if output.dtype.kind in "ui":

@@ -65,3 +65,4 @@ class Implementation(NamedTuple):
     operations: Callable[..., float] | None = None
     """(*inputs): how its work grows, where that is faster than the filter's least."""
     backend: BackendSpec = NUMBA_CPU
+    built_in: bool = False

@@ -1,7 +1,7 @@
 """Reading x86-64 and AArch64 assembly as LLVM prints it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 _SCAFFOLDING = re.compile(r"cpython|cfunc|NRT_|nrt_|\.dtor")
 _REGISTER_BITS = {"%zmm": 512, "%ymm": 256, "%xmm": 128}
@@ -36,12 +36,14 @@ def tidy(assembly: str) -> list[str]:
     for line in assembly.splitlines():
         text = " ".join(line.split())
         if re.match(r"\.?LBB", text):
-            lines += [text] * (name is not None)
+            if name is not None:
+                lines.append(text)
         elif text.startswith((".", "#", "//", ";")) or not text:
             continue
         elif not line[0].isspace():
             name = None if _SCAFFOLDING.search(text) else _readable(text.rstrip(":"))
-            lines += [f"{name}:"] * (name is not None)
+            if name is not None:
+                lines.append(f"{name}:")
         elif name is not None:
             mnemonic, _, operands = text.partition(" ")
             operands = re.sub(r"_ZN\w+", lambda found: _readable(found[0]), operands)
@@ -61,14 +63,14 @@ def count_float64(lines: Sequence[str]) -> int:
     return sum(bool(_FLOAT64.match(each)) for each in instructions(lines))
 
 
-def _looped(lines: Sequence[str]) -> Iterator[str]:
+def _looped(lines: Sequence[str]) -> list[str]:
     """The instructions that lie between a label and a jump back to it."""
     labels = {line[:-1]: at for at, line in enumerate(lines) if line.endswith(":")}
     inside: set[int] = set()
     for at, line in enumerate(lines):
         if line.startswith(" ") and (start := labels.get(line.split()[-1], at)) < at:
             inside.update(range(start, at))
-    yield from instructions([lines[at] for at in sorted(inside)])
+    return instructions([lines[at] for at in sorted(inside)])
 
 
 def _bits(instruction: str) -> int:
@@ -78,7 +80,7 @@ def _bits(instruction: str) -> int:
 
 def vector_bits(lines: Sequence[str]) -> int:
     """The vector width of the loops' arithmetic, or of their loads if they only move data."""
-    looped = list(_looped(lines))
+    looped = _looped(lines)
     packed = [
         each
         for each in looped

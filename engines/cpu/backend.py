@@ -1,18 +1,19 @@
 """The backend for Python functions on the CPU, compiled by numba or not."""
 
+import functools
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
+from kernelscope.engines.core.backend import Values
 from kernelscope.engines.core.binding import TimingSample
 from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.variant import Implementation
-from kernelscope.engines.cpu import pool
+from kernelscope.engines.cpu.inspection import Inspection
 from kernelscope.engines.cpu.parallel_for import Team
+from kernelscope.engines.cpu.thread_limits import libraries_on, prange_on
 
-if TYPE_CHECKING:
-    from kernelscope.engines.cpu.inspection import Inspection
+_team_of = functools.lru_cache(maxsize=64)(Team)
 
 
 class CpuBinding:
@@ -21,31 +22,31 @@ class CpuBinding:
     emulated = False
 
     def __init__(
-        self,
-        implementation: Implementation,
-        inputs: Sequence[Array],
-        out: Array,
-        values: Mapping[str, Any],
+        self, code: Implementation, inputs: Sequence[Array], out: Array, values: Values
     ) -> None:
-        self._team = Team(values.get("threads"), values.get("chunk"))
+        self._team = _team_of(values.get("threads"), values.get("chunk"))
         offered = {"threads": 1, "figures": {}, **values, "team": self._team}
-        self._function = implementation.function
+        self._function, self._built_in = code.function, code.built_in
         self._arrays = (*inputs, out)
-        self._keywords = {name: offered[name] for name in implementation.keywords}
+        self._keywords = {name: offered[name] for name in code.keywords}
 
-    def _thread_limit(self) -> AbstractContextManager[None]:
-        """A team sets its own. Any other function's `prange` loops follow the knobs."""
-        if "team" in self._keywords:
-            return nullcontext()
-        return pool.limited_to(self._team.threads or 1, self._team.chunk)
+    @contextmanager
+    def _limit_users_threads(self) -> Iterator[None]:
+        """A built-in variant needs no limit, since it follows the knobs by itself."""
+        threads = self._team.threads or 1
+        with prange_on(threads, self._team.chunk), libraries_on(threads, self._function):
+            yield
 
     def run(self, inspected: bool = False) -> None:
-        with self._thread_limit():
+        if self._built_in:
+            self._function(*self._arrays, **self._keywords)
+            return
+        with self._limit_users_threads():
             self._function(*self._arrays, **self._keywords)
 
     def time(self, loops: int) -> TimingSample:
         function, arrays, keywords = self._function, self._arrays, self._keywords
-        with self._thread_limit():
+        with nullcontext() if self._built_in else self._limit_users_threads():
             cpu_start, start = time.process_time(), time.perf_counter()
             for _ in range(loops):
                 function(*arrays, **keywords)
@@ -56,9 +57,7 @@ class CpuBinding:
 bind = CpuBinding
 
 
-def inspect_run(
-    code: Implementation, arrays: Sequence[Array], values: Mapping[str, Any]
-) -> "Inspection":
-    from kernelscope.engines.cpu import inspection  # It runs the variant through this module.
-
-    return inspection.inspect_run(code, arrays, values)
+def inspect_run(code: Implementation, arrays: Sequence[Array], values: Values) -> Inspection:
+    # It runs on one thread, because a team calls kernels by address, which cannot be intercepted.
+    serial = {name: value for name, value in values.items() if name != "threads"}
+    return Inspection(CpuBinding(code, arrays[:-1], arrays[-1], serial), arrays[0].size)

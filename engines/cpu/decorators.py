@@ -9,17 +9,8 @@ from typing import Any
 
 import numba
 
-from kernelscope.engines.core.disk_cache import (
-    cache_folder,
-    filter_digest,
-    read_checked,
-    write_checked,
-)
-from kernelscope.engines.cpu.numba_compat import (
-    NO_REFERENCE_COUNTS,
-    enable_caching,
-    pickle_compiled,
-)
+from kernelscope.engines.core import disk_cache
+from kernelscope.engines.cpu import numba_compat
 
 
 class _CacheFiles:
@@ -27,26 +18,27 @@ class _CacheFiles:
 
     def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
         self._folder, self._name = folder, f"{function.__module__}.{function.__qualname__}"
-        self._version = filter_digest(function.__module__), numba.__version__, sys.version_info[:2]
+        digest = disk_cache.filter_digest(function.__module__)
+        self._version = digest, numba.__version__, sys.version_info[:2]
 
     def _path(self, key: object) -> Path:
         described = repr((self._name, key, self._version))
         return self._folder / f"{hashlib.sha256(described.encode()).hexdigest()[:32]}.code"
 
     def load(self, key: object) -> Any:
-        stored = read_checked(self._path(key))
+        stored = disk_cache.read_checked(self._path(key))
         return stored and pickle.loads(stored)
 
     def save(self, key: object, compiled: object) -> None:
-        write_checked(self._path(key), pickle_compiled(compiled))
+        disk_cache.write_checked(self._path(key), numba_compat.pickle_compiled(compiled))
 
 
 def compile_cached(function: Callable[..., Any], **options: Any) -> Any:
     """A numba dispatcher that keeps its code in our cache folder, where there is one."""
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     # Only our own code is in the cache's keys, so a user's copy must not be cached.
-    if function.__module__.startswith("kernelscope.") and (folder := cache_folder()):
-        enable_caching(dispatcher, folder, _CacheFiles(folder, function))
+    if function.__module__.startswith("kernelscope.") and (folder := disk_cache.cache_folder()):
+        numba_compat.enable_caching(dispatcher, folder, _CacheFiles(folder, function))
     return dispatcher
 
 
@@ -55,7 +47,12 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compile_cached(function, no_cfunc_wrapper=True)
 
 
+def helper(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile a function that only kernels call. It gets no machine code of its own."""
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    return numba.njit(pipeline_class=numba_compat.LinkOnlyCompiler, **options)(function)
+
+
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a helper that is always inlined. It can neither allocate nor return an array."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **NO_REFERENCE_COUNTS}
-    return numba.njit(forceinline=True, error_model="numpy", **options)(function)
+    return helper(function, forceinline=True, **numba_compat.NO_REFERENCE_COUNTS)

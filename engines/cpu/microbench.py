@@ -6,30 +6,37 @@ lost CPU time can only mean other load.
 
 import statistics
 import subprocess
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernelscope.engines.core.ceilings import REGION, CpuCeilings, Level, Rate
 from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.knobs import CORES
-from kernelscope.engines.cpu.atomics import fetch_add
 from kernelscope.engines.cpu.decorators import inline, kernel
+from kernelscope.engines.cpu.intrinsics import fetch_add
 from kernelscope.engines.cpu.parallel_for import ALONE, Team
-from kernelscope.engines.cpu.rounds import Reading, pieces_per_second, timed
 from kernelscope.engines.cpu.simd import (
     REGISTER_FLOATS,
+    copy_bytes,
     finish_streaming,
     load,
     multiply_add,
     store,
 )
-from kernelscope.engines.cpu.streaming import copy_bytes
 
+ROUNDS, TELLING_ROUNDS = 5, 3
+"""The best round gives the figure, and the best three must agree."""
+ROUND_SECONDS = 0.025
+"""Several scheduler time slices, so that competing load shows in every round."""
+AGREEMENT = 1.15
+LEAST_CPU_SHARE = 0.85
+"""The least CPU time per thread over wall time. A coarse CPU clock can lose 12% in all."""
 PIECE_BYTES, PIECE_LINKS = 2**23, 100_000
 """The size of a piece of work: well under a millisecond, which is short beside a round."""
 LEAST_PIECES = 8
@@ -48,14 +55,56 @@ WORD_LANES = 4 * REGISTER_FLOATS
 FLOAT_LANES, DOUBLE_LANES = 4 * REGISTER_FLOATS, 2 * REGISTER_FLOATS
 
 
+class Round(NamedTuple):
+    """The wall time and the CPU time, in seconds, of one run of a benchmark."""
+
+    wall: float
+    cpu: float
+
+
+class Reading(NamedTuple):
+    """A measured figure, and whether other work may have spoiled it."""
+
+    value: float
+    is_disturbed: bool
+
+
+def timed(work: Callable[[], object]) -> Round:
+    cpu_start, start = time.process_time(), time.perf_counter()
+    work()
+    return Round(time.perf_counter() - start, time.process_time() - cpu_start)
+
+
+def _cpu_share(rounds: Sequence[Round], threads: int) -> float:
+    return sum(each.cpu for each in rounds) / sum(threads * each.wall for each in rounds)
+
+
+def best_of(rounds: Sequence[Round], threads: int) -> Reading:
+    """The seconds of the quickest round, since other work can only slow one down.
+
+    A steady competitor slows every round alike, so it shows only in the CPU time.
+    """
+    best = sorted(rounds)[:TELLING_ROUNDS]
+    agree = best[-1].wall <= AGREEMENT * best[0].wall
+    had_cores = any(_cpu_share(each, threads) >= LEAST_CPU_SHARE for each in (best, rounds))
+    return Reading(best[0].wall, not (agree and had_cores))
+
+
+def pieces_per_second(run: Callable[[int], object], threads: int, least_pieces: int) -> Reading:
+    """The rate of `run(pieces)`, in rounds of about ROUND_SECONDS and at least `least_pieces`."""
+    trial = min(timed(lambda: run(least_pieces)).wall for _ in range(2))
+    pieces = max(least_pieces, round(least_pieces * ROUND_SECONDS / trial))
+    best = best_of([timed(lambda: run(pieces)) for _ in range(ROUNDS)], threads)
+    return Reading(pieces / best.value, best.is_disturbed)
+
+
 def cache_sizes() -> dict[str, int]:
     """Cache sizes in bytes by level, or empty if the system reports none."""
     sizes = {}
     for folder in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")):
         with suppress(OSError, ValueError):
-            level, kind, size = (
-                (folder / n).read_text().strip() for n in ("level", "type", "size")
-            )
+            files = folder / "level", folder / "type", folder / "size"
+            level, kind, size = (each.read_text().strip() for each in files)
             if kind != "Instruction":
                 sizes[f"L{level}"] = 1024 * int(size.removesuffix("K"))
     if not sizes:  # macOS
@@ -73,7 +122,7 @@ def _take_piece(left: Array) -> bool:
 
 @kernel
 def _read(start: int, stop: int, left: Array, repeats: int, lines: Array) -> None:
-    """`lines` is [thread, segment, byte], and a piece is `repeats` passes over one segment."""
+    """Sum `lines`, which is [thread, segment, byte]. A piece is `repeats` sums of a segment."""
     for thread in range(start, stop):
         segment = 0
         while _take_piece(left):
@@ -100,30 +149,25 @@ def _copy(start: int, stop: int, left: Array, repeats: int, lines: Array) -> Non
     finish_streaming()
 
 
-@inline
-def _chains(first: Any, second: Any, third: Any, factor: Any, links: int) -> Any:
-    """Run twelve independent multiply-add chains, which is enough to hide their latency."""
-    for _ in range(links):
-        first = multiply_add(first, factor, factor)
-        second = multiply_add(second, factor, factor)
-        third = multiply_add(third, factor, factor)
-    return first + second + third
+def _arithmetic_kernel(lanes: int) -> Any:
+    """Build a kernel of twelve independent multiply-add chains, enough to hide their latency."""
+
+    @kernel
+    def chains(start: int, stop: int, left: Array, links: int, values: Array) -> None:
+        for thread in range(start, stop):
+            while _take_piece(left):
+                first, factor = load(values, (thread, 0), lanes), values[thread, -1]
+                second, third = first + 1, first + 2  # Each vector fills four registers.
+                for _ in range(links):
+                    first = multiply_add(first, factor, factor)
+                    second = multiply_add(second, factor, factor)
+                    third = multiply_add(third, factor, factor)
+                store(values, (thread, 0), first + second + third)
+
+    return chains
 
 
-@kernel
-def _floats(start: int, stop: int, left: Array, links: int, values: Array) -> None:
-    for thread in range(start, stop):
-        while _take_piece(left):
-            own = load(values, (thread, 0), FLOAT_LANES)
-            store(values, (thread, 0), _chains(own, own + 1, own + 2, values[thread, -1], links))
-
-
-@kernel
-def _doubles(start: int, stop: int, left: Array, links: int, values: Array) -> None:
-    for thread in range(start, stop):
-        while _take_piece(left):
-            own = load(values, (thread, 0), DOUBLE_LANES)
-            store(values, (thread, 0), _chains(own, own + 1, own + 2, values[thread, -1], links))
+_floats, _doubles = _arithmetic_kernel(FLOAT_LANES), _arithmetic_kernel(DOUBLE_LANES)
 
 
 def _runner(each_thread: Any, repeats: int, data: Array) -> Callable[[int], None]:

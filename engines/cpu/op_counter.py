@@ -4,7 +4,6 @@ The copy is the optimised code itself, so it shows what the compiler vectorised 
 """
 
 import ctypes
-import itertools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -44,21 +43,21 @@ def _counts_of(line: str) -> Counts:
 
 
 def _with_counters(module: str) -> str:
-    lines, block = [f"@{_COUNTERS} = global {_TYPE} zeroinitializer"], [Counts()]
+    """Make each basic block add its own operations to the counters, just before it ends."""
+    lines, block = list[str](), list[Counts]()
     for number, line in enumerate(module.splitlines()):
-        if _TERMINATOR.match(line):
-            totals, block = [sum(column) for column in zip(*block, strict=True)], [Counts()]
-            amounts = ", ".join(f"i64 {total}" for total in totals)
+        if any(counts := _counts_of(line)):
+            block.append(counts)
+        elif block and _TERMINATOR.match(line):
+            amounts = ", ".join(f"i64 {sum(column)}" for column in zip(*block, strict=True))
+            block = []
             lines += [
                 f"  %counted.{number} = load {_TYPE}, ptr @{_COUNTERS}, align 8",
                 f"  %raised.{number} = add {_TYPE} %counted.{number}, <{amounts}>",
                 f"  store {_TYPE} %raised.{number}, ptr @{_COUNTERS}, align 8",
-            ] * any(totals)
-        else:
-            block.append(_counts_of(line))
+            ]
         lines.append(line)
-    header = sum(1 for _ in itertools.takewhile(lambda line: line[:1] not in ("@", "d"), lines[1:]))
-    return "\n".join([*lines[1 : header + 1], lines[0], *lines[header + 1 :]])
+    return "\n".join([*lines, f"@{_COUNTERS} = global {_TYPE} zeroinitializer"])
 
 
 def _define_environment(variable: re.Match[str]) -> str:
@@ -76,7 +75,6 @@ def counting_copy(compiled: Any) -> tuple[Callable[..., Any], Array]:
     machine = target.create_target_machine(cpu, features, opt=0, jit=True, codemodel="jitdefault")
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
-    counters = (ctypes.c_int64 * len(Counts._fields)).from_address(
-        engine.get_global_value_address(_COUNTERS)
-    )
+    address = engine.get_global_value_address(_COUNTERS)
+    counters = (ctypes.c_int64 * len(Counts._fields)).from_address(address)
     return numba_compat.python_entry(compiled, engine), np.ctypeslib.as_array(counters)

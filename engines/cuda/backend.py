@@ -1,9 +1,9 @@
 """The backend for numba's CUDA kernels: on the GPU if there is one, or else in the emulator."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from kernelscope.engines.core.backend import Values
+from kernelscope.engines.core.backend import IS_STACK, Values
 from kernelscope.engines.core.binding import Binding
 from kernelscope.engines.core.code import Code
 from kernelscope.engines.core.errors import DamagedProcess
@@ -16,15 +16,17 @@ from kernelscope.engines.cuda import numba_cuda_compat as compat
 from kernelscope.engines.cuda.emulator import tracing
 from kernelscope.engines.cuda.emulator.device import EmulatedBinding
 from kernelscope.engines.cuda.gpu import GpuBinding
-from kernelscope.engines.cuda.gpu_specs import Gpu, GpuSpec
+from kernelscope.engines.cuda.gpu_specs import Gpu, GpuSpec, NoGpu
 from kernelscope.engines.cuda.inspection import gpu_kernels
 from kernelscope.engines.cuda.launch import covered_shape, covering
 from kernelscope.engines.cuda.traces import Trace
 
 
-def host_function(implementation: Implementation, values: Mapping[str, Any]) -> Callable[..., None]:
-    """A function of the device arrays alone. A bare kernel gets a grid that covers `out`, or
-    the `grid` that it names."""
+def host_function(implementation: Implementation, values: Values) -> Callable[..., None]:
+    """Bind a variant's values, leaving a function that takes only the device arrays.
+
+    A bare kernel is launched on the `grid` that it names, or else on one that covers `out`.
+    """
     function = implementation.function
     values = {"figures": {}, **values}
     named = {name: values[name] for name in implementation.keywords}
@@ -32,23 +34,24 @@ def host_function(implementation: Implementation, values: Mapping[str, Any]) -> 
         return lambda *arrays: function(*arrays, **named)
 
     def launch(*arrays: Any) -> None:
-        grid = named.get("grid") or covering(covered_shape(arrays), values["block"])
+        shape = covered_shape(arrays, values.get(IS_STACK, False))
+        grid = named.get("grid") or covering(shape, values["block"])
         function[grid, values["block"]](*arrays, *named.values())
 
     return launch
 
 
-def gpu_to_run_on() -> Gpu | str:
+def gpu_to_run_on() -> Gpu | NoGpu:
     """The session's GPU, or why it has none. One that this process cannot find is an error."""
     gpu = device.current_gpu()
-    if not isinstance(gpu, str) and isinstance(problem := device.detected_gpu(), str):
-        raise DamagedProcess(f"the {gpu.card.name} is lost: {problem}", "Restart to emulate.")
+    if isinstance(gpu, Gpu) and isinstance(found := device.detected_gpu(), NoGpu):
+        raise DamagedProcess(f"the {gpu.card.name} is lost: {found.reason}", "Restart to emulate.")
     return gpu
 
 
 def bind(code: Implementation, inputs: Sequence[Array], out: Array, values: Values) -> Binding:
     host = host_function(code, values)
-    if isinstance(gpu_to_run_on(), str):
+    if isinstance(gpu_to_run_on(), NoGpu):
         return EmulatedBinding(host, inputs, out)
     return GpuBinding(host, inputs, out, values.get(MAX_REGISTERS.keyword))
 
@@ -56,10 +59,8 @@ def bind(code: Implementation, inputs: Sequence[Array], out: Array, values: Valu
 def compiled_code(
     code: Implementation, arrays: Sequence[Array], values: Values, gpu: GpuSpec
 ) -> Code:
-    kernels = gpu_kernels(
-        host_function(code, values), arrays, gpu, values.get(MAX_REGISTERS.keyword)
-    )
-    return Code(own_source(code.function), gpu=kernels)
+    host, max_registers = host_function(code, values), values.get(MAX_REGISTERS.keyword)
+    return Code(own_source(code.function), gpu=gpu_kernels(host, arrays, gpu, max_registers))
 
 
 def trace(code: Implementation, arrays: Sequence[Array], values: Values) -> Trace:

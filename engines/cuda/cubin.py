@@ -10,6 +10,7 @@ from kernelscope.engines.core.code import Cubin
 _SASS_LINE = re.compile(r"\s*/\*[0-9a-f]{4,}\*/\s+(.*?)\s*;")
 _SASS_FLOAT64 = re.compile(r"D(?:ADD|MUL|FMA|SETP|MNMX|MMA)\b|\S*\.F64\b|MUFU\.\w+64H")
 _PTX_FLOAT64 = re.compile(r"(?!ld|st|mov|selp)\S*\.f64\b")
+_GLOBAL_LOAD = re.compile(r"LDG?\.|ld\.(?!param|shared|local|const)")
 _GUARD = re.compile(r"@!?%?\w+\s+")
 
 
@@ -27,7 +28,7 @@ def _disassembled(image: bytes) -> str | None:
         (path := Path(folder) / "kernel.cubin").write_bytes(image)
         ran = subprocess.run([tool, "-c", path], capture_output=True, text=True, check=False)
     if ran.returncode:
-        return None  # It knows 7.5 and later.
+        return None  # nvdisasm supports only compute capability 7.5 and later.
     lines = []
     for line in ran.stdout.splitlines():
         if found := _SASS_LINE.match(line):
@@ -67,18 +68,15 @@ def read_cubin(name: str, target: str, image: bytes, ptx: str, log: str) -> Cubi
     else:
         listed = _ptx_instructions(ptx)
     bare = [_GUARD.sub("", each, count=1) if each[0] == "@" else each for each in listed]
+    float64 = _SASS_FLOAT64 if sass else _PTX_FLOAT64
     return Cubin(
         target=target,
         registers=max(_logged(r"Used (\d+) registers", log)),
         static_shared_bytes=max(_logged(r"Used .* (\d+) bytes smem", log)),
         spill_bytes=sum(_logged(r"(\d+) bytes spill stores", log)),
         instructions=len(bare),
-        float64_instructions=sum(
-            bool((_SASS_FLOAT64 if sass else _PTX_FLOAT64).match(each)) for each in bare
-        ),
-        global_loads=sum(
-            bool(re.match(r"LDG?\.|ld\.(?!param|shared|local|const)", e)) for e in bare
-        ),
+        float64_instructions=sum(1 for each in bare if float64.match(each)),
+        global_loads=sum(1 for each in bare if _GLOBAL_LOAD.match(each)),
         local_bytes=max(_logged(r"(\d+) bytes stack frame", log)),
         ptx=ptx,
         sass=sass,

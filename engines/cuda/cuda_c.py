@@ -1,14 +1,13 @@
 """The backend for CUDA C: a `.cu` file's kernel, its arguments by name, and its launch."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from kernelscope.engines.core import registry
-from kernelscope.engines.core.backend import BackendSpec, Values
+from kernelscope.engines.core.backend import IS_STACK, BackendSpec, Values
 from kernelscope.engines.core.binding import Binding
 from kernelscope.engines.core.code import Code, GpuKernel
 from kernelscope.engines.core.errors import (
@@ -20,6 +19,7 @@ from kernelscope.engines.core.errors import (
 )
 from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.knobs import BLOCK, MAX_REGISTERS
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.settings import Setting
 from kernelscope.engines.core.variant import Implementation, KernelFile, Variant
 from kernelscope.engines.cuda import numba_cuda_compat as compat
@@ -28,7 +28,7 @@ from kernelscope.engines.cuda.backend import gpu_to_run_on
 from kernelscope.engines.cuda.cubin import read_cubin
 from kernelscope.engines.cuda.cuda_header import read_header
 from kernelscope.engines.cuda.gpu import GpuBinding
-from kernelscope.engines.cuda.gpu_specs import GpuSpec
+from kernelscope.engines.cuda.gpu_specs import GpuSpec, NoGpu
 from kernelscope.engines.cuda.launch import Launch, covered_shape, covering
 from kernelscope.engines.user.settings import setting_of
 
@@ -63,20 +63,18 @@ def _definition(name: str) -> re.Pattern[str]:
 class CKernel:
     """The `__global__` function of a `.cu` file, and how to launch it."""
 
-    """A CUDA C kernel: its file, its signature, and what its header fixes."""
-
     file: KernelFile
     name: str
     pointers: tuple[str, ...]
-    """The type that each points to."""
+    """The C type that each array argument points to."""
     scalars: tuple[tuple[str, str], ...]
-    """Each one's type and name."""
+    """The C type and the name of each argument after the arrays."""
     defines: tuple[str, ...]
     block: tuple[str, ...]
-    """Numbers or defines, where the file fixes it."""
+    """The sides of the block, as numbers or names of defines. Empty if the file leaves it open."""
 
-    def source(self, dtypes: Sequence[np.dtype[Any]], values: Mapping[str, Any]) -> str:
-        """As the compiler gets it. Line numbers are the file's."""
+    def source(self, dtypes: Sequence[np.dtype[Any]], values: Values) -> str:
+        """Return the file's text with its knobs and types defined, and its line numbers kept."""
         text = self.file.text
         for name in self.defines:
             text = _definition(name).sub("", text)
@@ -102,17 +100,17 @@ class CKernel:
                     f"that array holds {dtype.name}. {general} is always the right type"
                 )
 
-    def launch(self, arrays: Sequence[Array], values: Mapping[str, Any]) -> Launch:
+    def launch(self, arrays: Sequence[Array], values: Values) -> Launch:
         sides = [values[each.lower()] if each in self.defines else int(each) for each in self.block]
         block = (*sides, 1)[:2] if sides else values[BLOCK.keyword]
-        return Launch.checked(covering(covered_shape(arrays), block), block)
+        shape = covered_shape(arrays, values.get(IS_STACK, False))
+        return Launch.checked(covering(shape, block), block)
 
-    def arguments(self, arrays: Sequence[Array], values: Mapping[str, Any]) -> list[Any]:
-        """Those after the pointers."""
-        shape, out = arrays[0].shape, arrays[-1].shape
-        is_stack = len(shape) == 4 or (len(shape) == 3 and shape[2] != 3)
-        sizes = (*[1] * (not is_stack), *shape, 1)[:4]
-        out_sizes = covered_shape(arrays) if len(out) > 1 else (1, *out)
+    def arguments(self, arrays: Sequence[Array], values: Values) -> list[Any]:
+        """Return the values of the kernel's scalar arguments."""
+        shape, out, is_stack = arrays[0].shape, arrays[-1].shape, values.get(IS_STACK, False)
+        sizes = (*shape, 1)[:4] if is_stack else (1, *shape, 1)[:4]
+        out_sizes = covered_shape(arrays, is_stack) if len(out) > 1 else (1, *out)
         known = dict(zip(_SIZES, (*sizes, *out_sizes), strict=True)) | dict(values)
         return [_DTYPES[kind].type(known[name]) for kind, name in self.scalars]
 
@@ -149,14 +147,14 @@ def _knobs(file: KernelFile, sweeps: Sequence[str]) -> dict[str, Setting]:
     return knobs
 
 
-def _check_compiles(kernel: CKernel, values: Mapping[str, Any]) -> None:
-    """So that a mistake shows as the file is loaded. It may be written for one type of sample."""
+def _check_compiles(kernel: CKernel, values: Values) -> None:
+    """Compile a file as it loads, to report mistakes early. Any one pair of types may succeed."""
     errors = []
     for types in ("u1", "u1"), ("f4", "f4"), ("u1", "f4"), ("u1", "i4"), ("u1", "i8"), ("u2", "u2"):
+        source = kernel.source([np.dtype(each) for each in types], values)
         try:
-            return nvrtc.check(
-                kernel.source([np.dtype(t) for t in types], values), kernel.file.path
-            )
+            nvrtc.build(source, kernel.file.path, "", compat.nearest_target("8.6"), None)
+            return
         except CompileError as error:
             errors.append(error)
     raise errors[0]
@@ -180,7 +178,8 @@ def load(file: KernelFile) -> None:
         )
     if len(block) > 2 or not all(each.isdigit() or each in knobs for each in block):
         raise InputError(f"{file.name}: a block is numbers or swept names, such as 'TILE x 8'")
-    own = (*[BLOCK] * (not block), MAX_REGISTERS, *knobs.values())
+    launch_knobs = (MAX_REGISTERS,) if block else (BLOCK, MAX_REGISTERS)
+    own = (*launch_knobs, *knobs.values())
     known = [*_SIZES, *(each.keyword for each in (*definition.parameters, *knobs.values()))]
     for _, argument in scalars:
         if argument not in known:
@@ -204,9 +203,9 @@ def _built(
 def bind(code: Implementation, inputs: Sequence[Array], out: Array, values: Values) -> Binding:
     kernel, dtypes = code.function, [each.dtype for each in (*inputs, out)]
     kernel.check_types(dtypes)
-    shape = kernel.launch([*inputs, out], values)  # An impossible block is one on any GPU.
-    if isinstance(gpu := gpu_to_run_on(), str):
-        raise NotRun(f"it was compiled but not run: CUDA C needs a GPU, and {gpu}")
+    shape = kernel.launch([*inputs, out], values)  # This refuses a bad block, GPU or not.
+    if isinstance(gpu := gpu_to_run_on(), NoGpu):
+        raise NotRun(f"it was compiled but not run: CUDA C needs a GPU, and {gpu.reason}")
     built, symbol = _built(kernel, dtypes, values, compat.nearest_target(gpu.card.architecture.cc))
     scalars = kernel.arguments([*inputs, out], values)
 
@@ -222,6 +221,5 @@ def compiled_code(
     kernel, target = code.function, compat.nearest_target(gpu.architecture.cc)
     built, _ = _built(kernel, [each.dtype for each in arrays], values, target)
     cubin, text = read_cubin(kernel.name, target, *built), kernel.file.text
-    return Code(
-        text, gpu=(GpuKernel(kernel.name, text, cubin, gpu, kernel.launch(arrays, values), 1),)
-    )
+    compiled = GpuKernel(kernel.name, text, cubin, gpu, kernel.launch(arrays, values), 1)
+    return Code(text, gpu=(compiled,))

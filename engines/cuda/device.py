@@ -5,9 +5,9 @@ import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from kernelscope.engines.cuda.gpu_specs import Gpu
+from kernelscope.engines.cuda.gpu_specs import Gpu, NoGpu
 
-_adopted: Gpu | str | None = None
+_adopted: Gpu | NoGpu | None = None
 _is_owner = False
 
 
@@ -22,16 +22,16 @@ def import_problem() -> str | None:
     return None
 
 
-def detected_gpu() -> Gpu | str:
+def detected_gpu() -> Gpu | NoGpu:
     """The GPU that this process finds, or why it finds none. No CUDA context is created."""
     if problem := import_problem():
-        return problem
+        return NoGpu(problem)
     from kernelscope.engines.cuda.numba_cuda_compat import find_gpu
 
     return find_gpu()
 
 
-def adopt(gpu: Gpu | str, is_owner: bool) -> bool:
+def adopt(gpu: Gpu | NoGpu, is_owner: bool) -> bool:
     """Use another process's GPU detection, so that a session never mixes a GPU and the emulator.
 
     Returns whether this process has just become the GPU's owner.
@@ -50,7 +50,7 @@ def loading_user_code() -> Iterator[None]:
         return
     from kernelscope.engines.cuda.emulator.device import emulated_host
 
-    usual, _adopted = _adopted, "a file is being loaded"
+    usual, _adopted = _adopted, NoGpu("a file is being loaded")
     try:
         with emulated_host():
             yield
@@ -58,7 +58,7 @@ def loading_user_code() -> Iterator[None]:
         _adopted = usual
 
 
-def current_gpu() -> Gpu | str:
+def current_gpu() -> Gpu | NoGpu:
     """The GPU that CUDA kernels must run on, or why they are emulated."""
     return detected_gpu() if _adopted is None else _adopted
 
@@ -67,6 +67,6 @@ def engine_text() -> str:
     """What runs CUDA kernels here, for `list` and `doctor`."""
     if problem := import_problem():
         return f"unavailable, since {problem}"
-    if isinstance(gpu := current_gpu(), str):
-        return f"emulated, since {gpu}"
+    if isinstance(gpu := current_gpu(), NoGpu):
+        return f"emulated, since {gpu.reason}"
     return f"{gpu.card.name}, compute capability {gpu.card.architecture.cc}, CUDA {gpu.driver}"

@@ -1,4 +1,4 @@
-"""NVIDIA cards by name or compute capability, from `assets/gpus.toml`."""
+"""Looks up NVIDIA GPUs by name or compute capability, from `assets/gpus.toml`."""
 
 import functools
 import re
@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from kernelscope.engines.core.errors import InputError, unknown_name
 
 USUAL_CARD = "RTX 3060"
-"""Assumed where the machine has no GPU and the user has named none."""
+"""The GPU that is assumed where the machine has none and the user has named none."""
 _LINK_GB_PER_S = {3: 15.75, 4: 31.5, 5: 63.0}
-"""One way, over 16 lanes of each PCIe generation."""
+"""The one-way bandwidth of a 16-lane link, for each PCIe generation."""
 
 
 class Architecture(NamedTuple):
@@ -25,7 +25,7 @@ class Architecture(NamedTuple):
     """Shared memory that the system reserves per block, in bytes."""
     float64_slowdown: int
     block_registers: int = 65536
-    """The most that one block may have. Some Jetson boards allow only half of an SM's."""
+    """The most registers for one block. Some Jetson boards allow only half of an SM's."""
 
     @property
     def version(self) -> tuple[int, ...]:
@@ -51,6 +51,12 @@ class Gpu(NamedTuple):
     driver: str
     has_watchdog: bool = False
     """Whether it drives a display, whose watchdog kills a launch after about 2 s."""
+
+
+class NoGpu(NamedTuple):
+    """Why this machine has no GPU that kernels can run on."""
+
+    reason: str
 
 
 @functools.cache
@@ -92,9 +98,9 @@ def _model(name: str) -> tuple[str, frozenset[str]] | None:
 
 def find_card(name: str) -> GpuSpec:
     """Look a GPU up by a loose name, such as "gtx1060", "K40" or "NVIDIA A100-SXM4-40GB"."""
-    for card in cards().values():
-        if _model(card.name) == _model(str(name)):
-            return card
+    for spec in cards().values():
+        if _model(spec.name) == _model(str(name)):
+            return spec
     raise InputError(f"{unknown_name('GPU', name, cards())}, or give a compute capability")
 
 
@@ -112,4 +118,6 @@ def named_card(cc: object, gpu: str | None) -> GpuSpec | None:
     """Look a GPU up by name or compute capability, if either is given."""
     if cc is not None and gpu is not None:
         raise InputError("give a compute capability or a GPU's name, not both")
-    return find_card(gpu) if gpu is not None else None if cc is None else card_of_capability(cc)
+    if gpu is not None:
+        return find_card(gpu)
+    return None if cc is None else card_of_capability(cc)

@@ -1,4 +1,4 @@
-"""Which kernels a CUDA variant launches, and what each compiles to for a card."""
+"""Which kernels a CUDA variant launches, and what each compiles to for a given GPU."""
 
 import ast
 import functools
@@ -25,15 +25,15 @@ from kernelscope.engines.cuda.emulator.translate import translate
 from kernelscope.engines.cuda.gpu_specs import GpuSpec
 from kernelscope.engines.cuda.numba_cuda_compat import Kernel
 
-LOOP_TURNS = 8
-"""Assumed of every loop, in judging which kernel is the main one."""
+LOOP_ITERATIONS = 8
+"""How often every loop is assumed to run, when estimating which kernel does the most work."""
 
 
 def _effort(source: Source, node: ast.AST) -> float:
-    """From the source, so that a kernel whose work the compiler deletes is still the main one."""
+    """Estimate operations from the source, where work that the compiler deletes still counts."""
     inner = sum(_effort(source, child) for child in ast.iter_child_nodes(node))
     if isinstance(node, ast.For | ast.While):
-        return LOOP_TURNS * inner
+        return LOOP_ITERATIONS * inner
     callee = device_function(source.resolve(node.func)) if isinstance(node, ast.Call) else None
     if callee and callee is not source.function:
         return inner + _function_effort(callee)
@@ -68,34 +68,29 @@ def _cubin(kernel: Kernel, signature: tuple[Any, ...], target: str, cap: int | N
             return list(read_cubin(kernel.__name__, target, *built))
 
     with suppress(KernelError):  # A kernel that the emulator cannot read has no fingerprint.
-        details = (
-            translate(kernel.py_func).fingerprint,
-            kernel.targetoptions,
-            signature,
-            target,
-            cap,
-        )
+        fingerprint = translate(kernel.py_func).fingerprint
+        details = fingerprint, kernel.targetoptions, signature, target, cap
         key = hashlib.sha256(repr((*details, compat.compiler_version())).encode()).hexdigest()
         return Cubin(*remembered(f"cubin-{key[:24]}", build))
     return Cubin(*build())
 
 
 def gpu_kernels(
-    host: Callable[..., None], arrays: Sequence[Array], card: GpuSpec, max_registers: int | None
+    host: Callable[..., None], arrays: Sequence[Array], gpu: GpuSpec, max_registers: int | None
 ) -> tuple[GpuKernel, ...]:
-    """The main kernel first. Nothing is run."""
+    """Compile the kernels that `host` would launch, without running any. The main one is first."""
     groups: dict[tuple[Kernel, tuple[Any, ...]], list[Launched]] = {}
     for each in planned_launches(host, arrays):
         signature = tuple(map(numba.typeof, each.arguments))
         groups.setdefault((each.kernel, signature), []).append(each)
-    target = compat.nearest_target(card.architecture.cc)
+    target = compat.nearest_target(gpu.architecture.cc)
     ordered = sorted(groups.items(), key=lambda item: -_importance(item[1], arrays[-1]))
     return tuple(
         GpuKernel(
             kernel.__name__,
             whole_source(kernel),
             _cubin(kernel, signature, target, max_registers),
-            card,
+            gpu,
             max(launches, key=_threads).launch,
             len(launches),
             unused_results(kernel),

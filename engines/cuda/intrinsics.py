@@ -1,4 +1,4 @@
-"""Intrinsics that numba-cuda lacks: 128-bit and volatile accesses, and a four-byte SAD.
+"""Intrinsics that numba-cuda lacks: 128-bit and volatile accesses, a SAD and a 32-bit divmod.
 
 The compiler never merges neighbouring loads by itself.
 A quad is four `float32` of a float array, or four `uint32` words of an integer one. The array is
@@ -9,8 +9,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numpy import uint32
 
-from kernelscope.engines.cuda.numba_cuda_compat import intrinsic
+from kernelscope.engines.cuda.numba_cuda_compat import cuda, intrinsic
 
 QUAD_BYTES = 16
 
@@ -91,3 +92,9 @@ def add_sad4(_typing: Any, _one: Any, _other: Any, _total: Any) -> Any:
 # The emulator builds the same two definitions for the CPU.
 load128 = intrinsic(define_load128)
 store128 = intrinsic(define_store128)
+
+
+@cuda.jit(device=True)
+def divide(whole: int, part: int) -> tuple[uint32, uint32]:
+    """`divmod` in 32 bits. A 64-bit division is a slow subroutine call."""
+    return uint32(uint32(whole) // uint32(part)), uint32(uint32(whole) % uint32(part))

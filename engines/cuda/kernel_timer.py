@@ -6,7 +6,6 @@ device, and then run back to back. A call that waits for the device, such as a c
 ends one such batch, and the next launch starts another. The time is the sum over the batches.
 """
 
-import statistics
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -22,9 +21,9 @@ from kernelscope.engines.cuda.numba_cuda_compat import DriverCall, cuda
 
 MAX_LOOPS = 50
 HOST_SECONDS = 0.01
-"""The host time that limits how often a function is repeated."""
+"""A function is repeated only as often as fits in this much host time."""
 BATCH_LAUNCHES = 128
-"""Well within the driver's queue, which would block the host when it is full."""
+"""The most launches in a batch. The driver's queue holds more, and blocks the host when full."""
 LINK_SECONDS = 2e-9
 """The least time of one iteration of `hold`: four cycles. A hold that is too short is retried."""
 SHORTEST_HOLD, LONGEST_HOLD = 2e-4, 0.1
@@ -170,8 +169,7 @@ def median_sample(
 ) -> TimingSample:
     """The median of `rounds` timings."""
     samples = [time_kernels(work, loops, is_foreign) for _ in range(rounds)]
-    middle = statistics.median_low(each.wall for each in samples)
-    return next(each for each in samples if each.wall == middle)
+    return sorted(samples, key=lambda each: each.wall)[(rounds - 1) // 2]
 
 
 def transfer_seconds(transfer: Callable[[], object]) -> float:

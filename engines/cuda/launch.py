@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 from kernelscope.engines.core.errors import KernelError
-from kernelscope.engines.cuda.limits import MAX_GRID, MAX_SHARED_BYTES, block_problem
+from kernelscope.engines.cuda.limits import MAX_GRID, block_problem, shared_problem
 
 
 class Launch(NamedTuple):
@@ -55,10 +55,8 @@ def _axes(sizes: int | Sequence[int]) -> tuple[int, ...]:
 
 
 def check_shared(size: int) -> None:
-    if size > MAX_SHARED_BYTES:
-        raise KernelError(
-            f"a block needs {size:,} bytes of shared memory, over the limit of {MAX_SHARED_BYTES:,}"
-        )
+    if problem := shared_problem(size):
+        raise KernelError(problem)
 
 
 def blocks_for(items: int, per_block: int) -> int:
@@ -70,8 +68,8 @@ def covering(shape: Sequence[int], block: Sequence[int]) -> tuple[int, int]:
     return blocks_for(shape[1], block[0]), blocks_for(shape[0], block[1])
 
 
-def covered_shape(arrays: Sequence[Any]) -> Sequence[int]:
+def covered_shape(arrays: Sequence[Any], is_stack: bool) -> Sequence[int]:
     """The rows and columns of the output, which comes last. For a line, those of the input."""
     shape: Sequence[int] = arrays[-1].shape if len(arrays[-1].shape) > 1 else arrays[0].shape
-    is_colour = len(shape) > 2 and shape[-1] == 3 and len(arrays[0].shape) > 2
+    is_colour = len(shape) > 2 and shape[-1] == 3 and len(arrays[0].shape) > 2 + is_stack
     return shape[-3:-1] if is_colour else shape[-2:]

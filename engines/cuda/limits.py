@@ -14,7 +14,7 @@ MAX_REGISTERS_PER_BLOCK = 65536
 REGISTERS_FOR_ANY_BLOCK = MAX_REGISTERS_PER_BLOCK // MAX_THREADS_PER_BLOCK
 """The most registers per thread with which the largest block can launch."""
 MAX_SHARED_BYTES = 48 * 1024
-"""Newer cards have more, but only for a kernel that opts in."""
+"""Newer GPUs have more, but only for a kernel that opts in."""
 
 
 def block_problem(block: Sequence[int]) -> str | None:
@@ -31,3 +31,10 @@ def block_problem(block: Sequence[int]) -> str | None:
     if len(block) == 3 and block[2] > MAX_BLOCK_DEPTH:
         return f"block {shape} is over the limit of {MAX_BLOCK_DEPTH} threads along z"
     return None
+
+
+def shared_problem(size: int) -> str | None:
+    """Why a block cannot have this many bytes of shared memory, if it cannot."""
+    if size <= MAX_SHARED_BYTES:
+        return None
+    return f"a block needs {size:,} bytes of shared memory, over the limit of {MAX_SHARED_BYTES:,}"

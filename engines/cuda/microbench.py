@@ -18,7 +18,7 @@ from kernelscope.engines.cuda.kernel_timer import median_sample, transfer_second
 from kernelscope.engines.cuda.numba_cuda_compat import Kernel, cuda
 
 COPY_BYTES = 256 * 2**20
-"""Well past the largest L2 cache."""
+"""The size of the timed copies, which is well beyond the largest L2 cache."""
 ROUNDS, LOOPS, TRANSFERS, LAUNCHES = 5, 3, 5, 200
 CHAINS, TRIAL_LINKS = 8, 64
 ARITHMETIC_SECONDS = 0.005

@@ -6,7 +6,6 @@ declare kernels for the emulator, but not to compile them for a GPU.
 
 import functools
 import importlib.util
-import os
 import sys
 import threading
 import warnings
@@ -16,23 +15,23 @@ from enum import Enum, auto
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from kernelscope.engines.core.errors import KernelError
 from kernelscope.engines.cuda.failures import start_problem
-from kernelscope.engines.cuda.gpu_specs import Architecture, Gpu, GpuSpec
+from kernelscope.engines.cuda.gpu_specs import Architecture, Gpu, GpuSpec, NoGpu
 
 if not hasattr(np, "row_stack"):
     # NumPy 2.5 removed it, and numba-cuda cannot compile without it.
     setattr(np, "row_stack", np.vstack)  # noqa: B010
 
 # numba's simulator would replace the compiler, and its arithmetic differs from a GPU's.
-os.environ.pop("NUMBA_ENABLE_CUDASIM", None)
+numba.config.ENABLE_CUDASIM = 0
 
-import numba
-from numba import cuda
-from numba.cuda import codegen, dispatcher
-from numba.cuda.extending import intrinsic
+from numba import cuda  # noqa: E402
+from numba.cuda import codegen, dispatcher  # noqa: E402
+from numba.cuda.extending import intrinsic  # noqa: E402
 
 __all__ = ["cuda", "intrinsic"]
 
@@ -81,7 +80,7 @@ def is_kernel(candidate: object) -> bool:
     return isinstance(candidate, dispatcher.CUDADispatcher)
 
 
-def _card_of(device: Any) -> GpuSpec:
+def _spec_of(device: Any) -> GpuSpec:
     """Build a `GpuSpec` from the driver's limits, which covers GPUs newer than our list."""
     name = device.name.decode() if isinstance(device.name, bytes) else device.name
     architecture = Architecture(
@@ -97,29 +96,31 @@ def _card_of(device: Any) -> GpuSpec:
 
 
 @functools.cache
-def find_gpu() -> Gpu | str:
+def find_gpu() -> Gpu | NoGpu:
     """The GPU that kernels run on, or why there is none.
 
-    It creates no context, which would take GPU memory and shut others out of an exclusive card.
+    It creates no context, which would take GPU memory and shut others out of an exclusive GPU.
     """
     if not INSTALLED:
-        return "numba-cuda is not installed"
+        return NoGpu("numba-cuda is not installed")
     try:
         if not cuda.is_available():
             if cuda.cudadrv.driver.driver.is_available:
-                return "the CUDA compiler is missing: install numba-cuda[cu12]"
-            return start_problem(str(cuda.cuda_error())) or "no NVIDIA GPU or driver was found"
+                return NoGpu("the CUDA compiler is missing: install numba-cuda[cu12]")
+            return NoGpu(start_problem(str(cuda.cuda_error())))
         version = cuda.cudadrv.driver.get_version()
         driver = "{}.{}".format(*version)
         if version < LEAST_DRIVER:
-            return f"the NVIDIA driver is for CUDA {driver}, and 12.0 (release 525) is needed"
+            return NoGpu(
+                f"the NVIDIA driver is for CUDA {driver}, and 12.0 (release 525) is needed"
+            )
         device = cuda.gpus.current or cuda.gpus[0]
-        card = _card_of(device)
-        if card.architecture.version not in _targets():
-            return f"the compiler cannot target the {card.name} ({card.architecture.cc})"
-        return Gpu(card, driver, bool(device.KERNEL_EXEC_TIMEOUT))
+        spec = _spec_of(device)
+        if spec.architecture.version not in _targets():
+            return NoGpu(f"the compiler cannot target the {spec.name} ({spec.architecture.cc})")
+        return Gpu(spec, driver, bool(device.KERNEL_EXEC_TIMEOUT))
     except Exception as error:  # The driver and its bindings raise errors of many unrelated types.
-        return f"the NVIDIA driver could not be used: {' '.join(str(error).split())}"
+        return NoGpu(f"the NVIDIA driver could not be used: {' '.join(str(error).split())}")
 
 
 @contextmanager
@@ -197,7 +198,7 @@ def without_gpu() -> Iterator[None]:
 
 
 def configure_on_gpu(kernel: Kernel, *shape: object) -> Callable[..., None]:
-    """The real `kernel[grid, block, …]`."""
+    """Configure a launch on the real GPU, even while `kernel[grid, block, …]` is intercepted."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Grid size")  # Small grids are the user's choice.
         launch: Callable[..., None] = kernel.configure(*shape)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from kernelscope.engines.cuda.gpu_specs import Architecture
 from kernelscope.engines.cuda.limits import (
-    MAX_SHARED_BYTES,
     MAX_THREADS_PER_BLOCK,
     REGISTERS_PER_SM,
     WARP_SIZE,
+    shared_problem,
 )
 
 REGISTER_UNIT = 256
@@ -33,10 +33,10 @@ class Occupancy:
     """A launch's theoretical occupancy, and the resources that limit it."""
 
     blocks_per_sm: int
-    """0 where the launch does not fit."""
+    """It is 0 where the launch does not fit."""
     warps_per_sm: int
     occupancy: float
-    """From 0 to 1."""
+    """The share of the warp slots that are filled, from 0 to 1."""
     limiters: list[str]
     """The limiting resources, among "warps", "registers", "shared", "blocks" and "barriers"."""
     message: str
@@ -73,18 +73,10 @@ def _by_registers(sm: Architecture, warps: int, registers: int) -> tuple[float, 
 
 
 def _by_shared(sm: Architecture, shared: int) -> tuple[float, str]:
-    if shared > MAX_SHARED_BYTES:
-        return 0, (
-            f"a block needs {shared:,} bytes of shared memory, over the limit of "
-            f"{MAX_SHARED_BYTES:,}"
-        )
+    if problem := shared_problem(shared):
+        return 0, problem
     allotted = _rounded_up(shared + sm.reserved, 128 if sm.version >= (8,) else 256)
     return sm.shared // allotted if allotted else math.inf, ""
-
-
-def _by_barriers(sm: Architecture) -> float:
-    """The blocks per SM that barriers allow. They limit only after compute capability 10.0."""
-    return sm.blocks if sm.version > (10, 0) else math.inf
 
 
 def calculate(sm: Architecture, threads: int, registers: int, shared: int) -> Occupancy:
@@ -96,7 +88,8 @@ def calculate(sm: Architecture, threads: int, registers: int, shared: int) -> Oc
         "registers": _by_registers(sm, warps, registers),
         "shared": _by_shared(sm, shared),
         "blocks": (sm.blocks, ""),
-        "barriers": (_by_barriers(sm), ""),
+        # Barriers are a limit only after compute capability 10.0.
+        "barriers": (sm.blocks if sm.version > (10, 0) else math.inf, ""),
     }
     blocks = int(min(fitting for fitting, _ in limits.values()))
     limiters = [name for name, (fitting, _) in limits.items() if fitting == blocks]

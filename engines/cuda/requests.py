@@ -36,8 +36,7 @@ def costs_of(requests: Array, lanes: Array, offsets: Array, size: int) -> Costs:
     sectors = np.bincount(_distinct(np.tile(requests, 2), ends)[0])
     phases = max(1, size // BANK_BYTES)
     # Wide accesses are aligned, so their first words conflict just as their others do.
-    groups, words = _distinct(
-        requests * phases + lanes * phases // WARP_SIZE, offsets // BANK_BYTES
-    )
+    phase_numbers = requests * phases + lanes * phases // WARP_SIZE
+    groups, words = _distinct(phase_numbers, offsets // BANK_BYTES)
     conflicts = np.bincount(groups * BANKS + words % BANKS, minlength=len(asked) * phases * BANKS)
     return Costs(asked, sectors, conflicts.reshape(len(asked), -1).max(axis=1))

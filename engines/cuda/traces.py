@@ -19,7 +19,7 @@ class Request(NamedTuple):
     size: int
     """The bytes that each lane asks for."""
     cost: int
-    """Sectors in global memory, and ways in shared memory."""
+    """The sectors fetched, for global memory, or the degree of bank conflict, for shared memory."""
 
 
 class Access(NamedTuple):
@@ -62,12 +62,12 @@ class Trace(NamedTuple):
     """The memory accesses and faults of a traced run."""
 
     accesses: tuple[Access, ...]
-    """The costliest first."""
+    """The accesses, with the costliest first."""
     problems: tuple[Problem, ...]
     blocks: int
     traced_blocks: int
     executed: float
-    """Accesses by all threads."""
+    """The number of accesses that all the threads made."""
     least: float | None = None
     """The operations that the filter needs for the same input."""
     part: str = ""

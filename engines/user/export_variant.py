@@ -12,8 +12,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.errors import InputError
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.sources import python_function
 from kernelscope.engines.core.variant import Variant
 
@@ -31,7 +31,7 @@ class _Name(NamedTuple):
     name: str
 
 
-def _defined(statement: ast.stmt) -> list[str]:
+def _defined(statement: ast.AST) -> list[str]:
     if isinstance(statement, ast.FunctionDef | ast.ClassDef):
         return [statement.name]
     names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
@@ -41,15 +41,9 @@ def _defined(statement: ast.stmt) -> list[str]:
 def _local_names(statement: ast.stmt) -> set[str]:
     if not isinstance(statement, ast.FunctionDef | ast.ClassDef):
         return set()
-    names = set()
-    for node in ast.walk(statement):
-        if isinstance(node, ast.arg):
-            names.add(node.arg)
-        elif isinstance(node, ast.FunctionDef) and node is not statement:
-            names.add(node.name)
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            names.add(node.id)
-    return names
+    nodes = [node for node in ast.walk(statement) if node is not statement]
+    bound = (_defined(node) for node in nodes if isinstance(node, ast.Name | ast.FunctionDef))
+    return {node.arg for node in nodes if isinstance(node, ast.arg)}.union(*bound)
 
 
 class _Module:
@@ -63,9 +57,8 @@ class _Module:
         for statement in ast.parse(self.source).body:
             if isinstance(statement, ast.ImportFrom):
                 for each in statement.names:
-                    self.imports[each.asname or each.name] = _Name(
-                        statement.module or "", each.name
-                    )
+                    imported = _Name(statement.module or "", each.name)
+                    self.imports[each.asname or each.name] = imported
             elif isinstance(statement, ast.Import):
                 self.imports |= {e.asname or e.name: _Name(e.name, "") for e in statement.names}
             else:
@@ -172,7 +165,7 @@ class _Bundle:
                 self._add(name)
 
     def _spellings(self) -> dict[_Name, str]:
-        """Each keeps its name, unless that is taken. It then gets its module's as a prefix."""
+        """Name each definition in the copy. A name that is taken gets its module's as a prefix."""
         names: dict[_Name, str] = {}
         for statement, module in self._statements.items():
             for own in _defined(statement):
@@ -183,10 +176,8 @@ class _Bundle:
         return names
 
     def text(self) -> str:
-        order, names = (
-            list(graphlib.TopologicalSorter(self._needs).static_order()),
-            self._spellings(),
-        )
+        order = list(graphlib.TopologicalSorter(self._needs).static_order())
+        names = self._spellings()
         text, was_block = "\n".join(_import_lines(self._imports)) + "\n", True
         for statement, module in sorted(
             self._statements.items(), key=lambda item: (order.index(item[1].name), item[0].lineno)

@@ -1,4 +1,4 @@
-"""A whole filter, from a plain function that returns the right output."""
+"""Builds a whole filter from a user's plain function that returns the right output."""
 
 import dis
 import inspect
@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.errors import BrokenReference, InputError, KernelError
-from kernelscope.engines.core.filter import Filter, Layout, Region, Verdict, Work
+from kernelscope.engines.core.filter import REFERENCE, Filter, Layout, Region, Verdict, Work
 from kernelscope.engines.core.image import Array, Image
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.settings import Setting
 from kernelscope.engines.core.sources import python_function
 from kernelscope.engines.core.tolerance import (
@@ -32,19 +32,18 @@ from kernelscope.engines.core.variant import Implementation, Variant
 from kernelscope.engines.filters.grey.definition import as_grey
 from kernelscope.engines.user.settings import settings_of
 
-REFERENCE = "reference"
 _PROBES = (40, 56), (47, 61)
 _QUICK_SECONDS = 1.0
-"""A reference that is done so soon is run for its shape, which a guess can get wrong."""
+"""A reference quicker than this is run to find its output's shape, since a guess can be wrong."""
 OUTLIER_ROUNDING = 2e-6
-"""Of an outlier that the filter itself makes, as a DC term: float32 spreads that much of it."""
+"""The share of an outlier in the output, such as a DC term, that rounding spreads to the rest."""
 ROUNDINGS = 8
 MOST_SPREAD = 1e-3
-"""Of the other values, since an outlier from a division by nearly zero spreads nothing."""
+"""Its limit, as a share of the other values: dividing by nearly zero spreads nothing."""
 
 
 class Outline(NamedTuple):
-    """All of a user's filter but its code, so that it can cross to the window."""
+    """A description of a user's filter without its code, which can be sent to the window."""
 
     name: str
     summary: str
@@ -61,7 +60,7 @@ def _described(value: object) -> str:
 
 
 def _return_place(function: Any) -> str:
-    """Such as "mine.py line 6: ". It is the function's `return`, or its start if it has several."""
+    """Locate the function's `return`, or its start if it has several, as "mine.py line 6: "."""
     if (code := getattr(inspect.unwrap(python_function(function)), "__code__", None)) is None:
         return ""
     returns = (each for each in dis.get_instructions(code) if each.opname.startswith("RETURN_"))
@@ -96,7 +95,10 @@ class _Reference:
         return BrokenReference(f"{place}the reference of {self._name} {text}")
 
     def _guessed(self, inputs: Sequence[Array], parameters: Mapping[str, Any]) -> Layout | None:
-        """For a slow reference, where each side is fixed, or follows one of the input's."""
+        """Guess a slow reference's layout from two small crops, or return None.
+
+        It works where each side of the output is fixed, or equals a side of the input.
+        """
         whole = inputs[0].shape[:2]
         if any(each.shape[:2] != whole for each in inputs) or min(whole) <= max(_PROBES[1]):
             return None
@@ -122,8 +124,10 @@ class _Reference:
     def rounding(
         self, inputs: Sequence[Array], parameters: Mapping[str, Any], expected: Array
     ) -> float:
-        """How far the answer moves when float inputs move by a few roundings. No float32 kernel can
-        be held closer, which matters where the terms cancel."""
+        """Measure how far the output moves when float inputs change by a few rounding errors.
+
+        No float32 kernel can be more accurate than that, which matters where terms cancel.
+        """
         if all(each.dtype.kind != "f" for each in inputs):
             return 0.0
         generator, ends = np.random.default_rng(0), np.array([-np.inf, np.inf], np.float32)
@@ -149,12 +153,11 @@ class _Reference:
         return result.__getitem__
 
 
-def _unit(output: Array) -> str:
-    return "pixels" if output.ndim > 1 else "values"
-
-
 def _usual_tolerance(expected: Array, inputs: Sequence[Array]) -> Tolerance:
-    """For floats. It follows the largest magnitude that is no outlier."""
+    """A float output's tolerance: a share of its largest magnitude, capped at the outlier limit.
+
+    An outlier has that share of its own magnitude, and its rounding may spread to the other values.
+    """
     sizes = magnitudes(expected).astype(np.float64)
     usual, of_inputs = usual_largest(expected), max(map(usual_largest, inputs))
     spread = OUTLIER_ROUNDING * float(sizes.max()) * min(map(usual_share, inputs))
@@ -165,18 +168,18 @@ def _usual_tolerance(expected: Array, inputs: Sequence[Array]) -> Tolerance:
 
 
 def filter_of(outline: Outline, function: Callable[..., Any] | None = None) -> Filter:
-    """Without its function it can take inputs and show results, and no more."""
+    """Build the filter. Without `function`, it can only accept inputs and show results."""
     reference = _Reference(outline.name, function)
 
     def arrange(images: Sequence[Image]) -> Sequence[Image]:
-        return [
-            as_grey(each.first_page()) if outline.grey else each.first_page() for each in images
-        ]
+        pages = [each.first_page() for each in images]
+        return [as_grey(each) for each in pages] if outline.grey else pages
 
     def compare(
         output: Array, expected: Array, inputs: Sequence[Array], **parameters: Any
     ) -> Verdict:
-        within = partial(compare_pictures, output, expected, unit=_unit(output))
+        unit = "pixels" if output.ndim > 1 else "values"
+        within = partial(compare_pictures, output, expected, unit=unit)
         if outline.tolerance is not None or expected.dtype.kind != "f":
             return within(outline.tolerance or 0)
         if (verdict := within(tolerance := _usual_tolerance(expected, inputs))).right:
@@ -193,7 +196,6 @@ def filter_of(outline: Outline, function: Callable[..., Any] | None = None) -> F
         title=outline.name,
         summary=outline.summary,
         sample="camera" if outline.grey else "coffee",
-        baseline=REFERENCE,
         parameters=outline.parameters,
         input_counts=(outline.inputs,),
         arrange=arrange,
@@ -214,12 +216,12 @@ def define_filter(
     tolerance: float | None,
     grey: bool,
 ) -> None:
-    """The function is also its first variant, so that there is something to be faster than."""
+    """Register a user's filter, with the function as both its reference and its first variant."""
     if not (isinstance(name, str) and re.fullmatch(r"\w[\w-]*", name)):
         raise InputError(
             "a filter's name is letters, digits and hyphens, as in @ks.filter('box-blur')"
         )
-    if name in registry.filters() and registry.filters()[name].built_in:
+    if (namesake := registry.filters.get(name)) and namesake.built_in and not namesake.yields_name:
         raise InputError(f"there is already a filter '{name}': choose another name")
     if tolerance is not None and not (isinstance(tolerance, Real) and float(tolerance) >= 0):
         raise InputError(f"tolerance must be a number, 0 or more, not {tolerance!r}")

@@ -1,13 +1,12 @@
-"""Runs a user's file of kernels. Only a compute process does, and only one that the user loaded."""
+"""Runs the kernel files that the user has loaded. Only a compute process may do so."""
 
 import functools
 import importlib
 import linecache
 from collections.abc import Sequence
 
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.errors import InputError
-from kernelscope.engines.core.registry import Additions
+from kernelscope.engines.core.registry import Additions, registry
 from kernelscope.engines.core.variant import KernelFile, Origin
 
 
@@ -25,9 +24,10 @@ def forget() -> None:
 
 
 def activate(origin: Origin) -> Additions:
-    """Make these versions of the files the ones in force. Gives what the last of them adds."""
+    """Register the variants of these versions of the files, and return what the last file adds."""
+    registry.reclaim_names()
     for count, file in enumerate(origin, 1):
-        # The emulator reads a kernel's source, and the file on disk may have moved on.
+        # The emulator reads a kernel's source, and the file on disk may have changed since.
         linecache.cache[file.path] = len(file.text), None, file.text.splitlines(True), file.path
         additions = _additions(origin[:count])
         registry.restore(additions)
@@ -35,7 +35,7 @@ def activate(origin: Origin) -> Additions:
 
 
 def load(files: Sequence[KernelFile]) -> list[Additions]:
-    """A later file may add variants to an earlier one's filters."""
+    """Run the files in order, so that a later one may add variants to an earlier one's filters."""
     loaded: list[Additions] = []
     for file in files:
         earlier = (each.origin[-1] for each in loaded if each.outlines)

@@ -11,19 +11,14 @@ from kernelscope.engines.cuda.device import loading_user_code
 _numbers = itertools.count()
 
 
-def _forget_neighbours(folder: str) -> None:
-    """Modules beside the file may have been edited too."""
-    for path in Path(folder).glob("*.py"):
-        if getattr(sys.modules.get(path.stem), "__file__", None) == str(path):
-            del sys.modules[path.stem]
-
-
 def load(file: KernelFile) -> None:
     module = ModuleType(f"kernels_{next(_numbers)}")
     module.__file__, sys.modules[module.__name__] = file.path, module
     if (folder := str(Path(file.path).parent)) not in sys.path:
         sys.path.append(folder)
-    _forget_neighbours(folder)
+    for path in Path(folder).glob("*.py"):  # Unload its neighbours, which may have been edited too.
+        if getattr(sys.modules.get(path.stem), "__file__", None) == str(path):
+            del sys.modules[path.stem]
     with loading_user_code():
         exec(compile(file.text, file.path, "exec"), vars(module))
     if file.checks_bounds:

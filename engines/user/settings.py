@@ -8,7 +8,7 @@ from typing import Any
 
 from kernelscope.engines.core.errors import InputError
 from kernelscope.engines.core.knobs import ALL_KNOBS, BLOCK
-from kernelscope.engines.core.settings import Choice, Integer, Setting, Switch, Value
+from kernelscope.engines.core.settings import Choice, Integer, Setting, Switch
 from kernelscope.engines.core.settings import Real as RealSetting
 from kernelscope.engines.core.sources import python_function
 
@@ -19,11 +19,11 @@ _TAKEN = {
     *("engines", "variants", "outputs", "filter_name", "as_json", "with_listings"),
     *(each.keyword for each in ALL_KNOBS if each is not BLOCK),
 }
-"""Arguments and flags that mean something else."""
+"""Names that a user's setting cannot have, because an argument or a flag already does."""
 
 
 def setting_of(name: str, values: Iterable[Any], default: Any = None) -> Setting:
-    """Floats allow any value between their ends. Integers allow only those given."""
+    """Make a setting. It allows any value in a range of floats, but only the integers listed."""
     if not name.isidentifier() or name in _TAKEN:
         raise InputError(f"'{name}' cannot be the name of a parameter or knob: choose another")
     if isinstance(values, str) or not isinstance(values, Iterable) or not (listed := list(values)):
@@ -31,31 +31,27 @@ def setting_of(name: str, values: Iterable[Any], default: Any = None) -> Setting
     if name == BLOCK.name:
         blocks = tuple(map(BLOCK.parse, listed))
         return replace(BLOCK, stops=blocks, default=blocks[0], only_stops=True)
-    listed += [default] * (default is not None and default not in listed)
+    if default is not None and default not in listed:
+        listed.append(default)
     if not all(isinstance(each, Real) for each in listed):
         raise InputError(f"{name}'s values must be numbers")
     first, flag = listed[0] if default is None else default, name.replace("_", "-")
     if all(isinstance(each, bool) for each in listed):
         return Switch(name=flag, help="Your own switch.", default=first)
     kind = int if all(isinstance(each, Integral) for each in listed) else float
-    stops: tuple[Value, ...] = tuple(numbers := sorted(set(map(kind, listed))))
-    common: dict[str, Any] = {
-        "name": flag,
-        "help": "Your own.",
-        "default": kind(first),
-        "stops": stops,
-    }
+    stops = tuple(sorted(set(map(kind, listed))))
+    common: dict[str, Any] = {"name": flag, "help": "Your own.", "default": kind(first)}
     if kind is float:
-        return RealSetting(**common, low=numbers[0], high=numbers[-1])
-    if numbers[-1] - numbers[0] + 1 == len(numbers):
-        return Integer(**common, low=int(numbers[0]), high=int(numbers[-1]))
-    return Choice(**common)
+        return RealSetting(**common, stops=stops, low=stops[0], high=stops[-1])
+    if stops[-1] - stops[0] + 1 == len(stops):
+        return Integer(**common, stops=stops, low=int(stops[0]), high=int(stops[-1]))
+    return Choice(**common, stops=stops)
 
 
 def settings_of(
     function: Callable[..., Any], declared: Mapping[str, Iterable[Any]]
 ) -> list[Setting]:
-    """Each starts at the function's default for it, or else at its first value."""
+    """Make a function's settings. Each starts at its argument's default, or its first value."""
     arguments = inspect.signature(python_function(function)).parameters
     for name in declared.keys() - arguments.keys() - {BLOCK.name}:
         raise InputError(f"{function.__name__} has no argument '{name}'")

@@ -9,7 +9,7 @@ from kernelscope.analysis.roofline import ceilings_query
 from kernelscope.cli import doctor
 from kernelscope.engines.core import disk_cache
 from kernelscope.engines.cpu import microbench
-from kernelscope.engines.cpu.rounds import Reading, Round, best_of
+from kernelscope.engines.cpu.microbench import Reading, Round, best_of
 from kernelscope.worker.main import attempt
 from support import python
 
@@ -47,37 +47,37 @@ def machine(monkeypatch, tmp_path):
     monkeypatch.setattr(roofline, "time", SimpleNamespace(time=lambda: state.now))
     monkeypatch.setattr(disk_cache, "cache_folder", lambda: tmp_path)
     # The invented machine is in this process, so the doctor's queries are answered here.
-    monkeypatch.setattr(doctor, "answered", lambda _, asked: {q: attempt(q.task) for q in asked})
+    monkeypatch.setattr(doctor, "ask", lambda _, query: attempt(query.step.task))
     return state
 
 
 def test_sound_ceilings_are_measured_once_and_kept(machine):
-    first, readings = ceilings_query().task(), machine.readings
+    first, readings = ceilings_query().step.task(), machine.readings
     assert (first.float32, first.disturbed) == ((4e10, 7e10), ())
-    assert ceilings_query().task() == ceilings_query(to_show=True).task() == first
+    assert ceilings_query().step.task() == ceilings_query(to_show=True).step.task() == first
     assert machine.readings == readings
 
 
 def test_disturbed_ceilings_are_raw_and_do_not_replace_the_kept_ones(machine):
-    kept = ceilings_query().task()
+    kept = ceilings_query().step.task()
     machine.rates[2] = 2e10
-    again = ceilings_query(1).task()
+    again = ceilings_query(1).step.task()
     assert again.float32 == (4e10, 2e10)
     assert "float32" in again.disturbed
-    assert ceilings_query().task() == kept
+    assert ceilings_query().step.task() == kept
 
 
 def test_a_busy_machine_gives_up_early_and_waits_ever_longer(machine):
     def readings_after(seconds):
         machine.now, machine.readings = machine.now + seconds, 0
-        assert ceilings_query().task() is None
+        assert ceilings_query().step.task() is None
         return machine.readings
 
     machine.is_busy, wait, tries = True, roofline.FIRST_WAIT_SECONDS, 1 + microbench.RETRIES
     assert [readings_after(each) for each in (0, 1, wait, wait)] == [tries, 0, tries, 0]
-    assert ceilings_query(to_show=True).task().disturbed
+    assert ceilings_query(to_show=True).step.task().disturbed
     machine.is_busy, machine.now = False, machine.now + roofline.LONGEST_WAIT_SECONDS
-    assert ceilings_query().task().float32 == (4e10, 7e10)
+    assert ceilings_query().step.task().float32 == (4e10, 7e10)
 
 
 def test_the_doctor_marks_disturbed_figures_and_assumed_sizes(machine, command):
@@ -95,7 +95,7 @@ def test_the_real_benchmarks_run_without_cuda():
     script = """
 import sys
 from kernelscope.analysis.roofline import ASK_AGAIN, ceilings_query
-while (found := ceilings_query(1).task()) is ASK_AGAIN:
+while (found := ceilings_query(1).step.task()) is ASK_AGAIN:
     pass
 assert found.levels[-1].name == "memory"
 assert min(found.region_seconds, *found.float64, *found.levels[0].bandwidth) > 0

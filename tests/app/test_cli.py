@@ -112,7 +112,17 @@ def test_bench(command, monkeypatch):
     assert [each["engine"] for each in document["results"]] == ["serial", "multicore"]
     for each in document["results"]:
         assert each["ratio"] == pytest.approx(each["peer_ms"] / each["median_ms"])
-    assert "cv2.cvtColor" in command("bench grey")[1]
+        assert each["peer"] == min(each["peers"], key=lambda peer: peer["peer_ms"])["peer"]
+        assert each["peers"][0]["peer"] == "cv2.cvtColor"
+    text = command("bench histogram")[1]
+    assert "cv2.calcHist" in text
+    assert document["machine"]["cpu"] in text
+
+
+def test_a_flag_that_filters_share_gives_each_ones_meaning(command):
+    text = " ".join(command("run --help")[1].split())
+    assert "The width of the Gaussian, in pixels. [blur; default: 2]" in text
+    assert "[median; default: 3]" in text
 
 
 def test_doctor(command):

@@ -10,16 +10,13 @@ from numba.core.dispatcher import Dispatcher
 import kernelscope as ks
 from kernelscope.analysis import queries
 from kernelscope.analysis.counting import counted_side, work_ratio
-from kernelscope.analysis.diagnosis import Evidence
+from kernelscope.analysis.evidence import Evidence
 from kernelscope.analysis.findings import findings
 from kernelscope.engines.core.code import Counted, Counts, Growth, OpCounts
-from kernelscope.engines.core.filter import Verdict
-from kernelscope.engines.cpu.interception import calls_sent_to
+from kernelscope.engines.cpu.numba_compat import calls_sent_to
 from kernelscope.engines.cuda.gpu_specs import find_card
 from kernelscope.engines.cuda.numba_cuda_compat import INSTALLED
-from kernelscope.scheduler.report import Report
-from kernelscope.worker import tasks
-from support import case_of, picture
+from support import case_of, finished_state, picture
 
 needs_compiler = pytest.mark.skipif(not INSTALLED, reason="numba-cuda has no wheels here")
 
@@ -60,15 +57,15 @@ def test_a_count_is_scaled_to_the_whole_input(operations, ratio):
 
 def more_work(name, engine, variant, image, **values):
     case = case_of(name, engine, variant, image, **values)
-    report = Report(case, None, verdict=Verdict(True), whole_work=tasks.least_work(case, None))
-    makers = {"tally": queries.tally_query}
+    state = finished_state(case)
+    makers = {"op_counts": queries.op_counts_query}
     if engine == "cuda":
         makers = {
             "trace": queries.trace_query,
             "trace_growth": queries.trace_growth_query,
         }
-    answers = {field: query(case).task() for field, query in makers.items()}
-    return dict(findings(Evidence(report, find_card("T4"), **answers))).get("more-work", "")
+    answers = {field: query(case).step.task() for field, query in makers.items()}
+    return dict(findings(Evidence(state, find_card("T4"), **answers))).get("more-work", "")
 
 
 def estimated_ratio(text):

@@ -7,20 +7,20 @@ import pytest
 from numba import njit
 
 import kernelscope as ks
-from kernelscope.analysis.diagnosis import Diagnosis, Evidence
+from kernelscope.analysis.evidence import Evidence, evidence_queries
 from kernelscope.analysis.findings import findings
+from kernelscope.analysis.format import is_wasteful
 from kernelscope.analysis.lower_bound import lower_bound_text
 from kernelscope.analysis.roofline import ceilings_query, gpu_ceilings_query, roof_for
 from kernelscope.engines.core.binding import Transfers
 from kernelscope.engines.core.ceilings import CpuCeilings, GpuCeilings, Level, Rate
-from kernelscope.engines.core.filter import Verdict
+from kernelscope.engines.core.filter import Work
 from kernelscope.engines.core.knobs import CORES
 from kernelscope.engines.cuda.gpu_specs import find_card
 from kernelscope.engines.cuda.numba_cuda_compat import INSTALLED, cuda
+from kernelscope.engines.cuda.traces import Access, Trace
 from kernelscope.measure.timing import Timing
-from kernelscope.scheduler.report import Report
-from kernelscope.worker import tasks
-from support import case_of, picture
+from support import case_of, finished_state, picture
 
 CARD = find_card("RTX 3060")
 LEVELS = (
@@ -36,12 +36,11 @@ def timed(name, seconds, engine="serial", spread=0.01, transfers=None, right=Tru
     case = case_of(name, engine, "tuned", picture((500, 500, 3)), **values)
     cpu = seconds * values.get("threads", 1)
     timing = Timing(seconds, seconds * (1 - spread), seconds * (1 + spread), 30, cpu, transfers)
-    work = tasks.least_work(case, None)
-    return Report(case, None, verdict=Verdict(right), timing=timing, work=work, whole_work=work)
+    return finished_state(case, timing, right)
 
 
-def ids(report, ceilings=CEILINGS, **more):
-    return {each.id for each in findings(Evidence(report, CARD, ceilings, GPU_CEILINGS, **more))}
+def ids(state, ceilings=CEILINGS, **more):
+    return {each.id for each in findings(Evidence(state, CARD, ceilings, GPU_CEILINGS, **more))}
 
 
 def found(name, variant, engine="serial", image=None, **values):
@@ -64,21 +63,21 @@ def test_no_finding_rests_on_disturbed_ceilings():
 
 def test_a_roof_is_the_raw_figure_or_says_that_it_is_not():
     slower_together = (Level("memory", None, True, Rate(1e10, 9.5e9)),)
-    cpu, report = (
+    cpu, state = (
         CEILINGS._replace(levels=slower_together),
         timed("grey", 1, "multicore", threads=2),
     )
-    assert roof_for(report, cpu, None)[:2] == ("memory, 2 threads", 9.5e9)
+    assert roof_for(state, cpu, None)[:2] == ("memory, 2 threads", 9.5e9)
     assert cpu.at(Rate(1, 2.2), 2) == 2.2
-    guessed = roof_for(report, cpu._replace(cores=4, cache_sizes_assumed=True), None)
+    guessed = roof_for(state, cpu._replace(cores=4, cache_sizes_assumed=True), None)
     assert guessed.name == "memory, 2 threads, estimated, by assumed cache sizes"
 
 
 def test_only_a_case_that_a_gpu_timed_asks_for_its_ceilings():
     on_gpu = timed("grey", 4e-6, "cuda")
-    reports = timed("grey", 1), on_gpu, replace(on_gpu, timing=None, emulated=True)
+    states = timed("grey", 1), on_gpu, finished_state(on_gpu.case)
     both = {ceilings_query(), gpu_ceilings_query()}
-    asked = [both.intersection(Diagnosis(each, CARD).queries) for each in reports]
+    asked = [both.intersection(evidence_queries(each, CARD).values()) for each in states]
     assert asked == [{ceilings_query()}, {gpu_ceilings_query()}, set()]
     assert ids(on_gpu, ceilings=None) == {"memory-bound"}
 
@@ -96,10 +95,10 @@ def test_the_ceiling_is_that_of_the_level_that_holds_the_data():
 )
 def test_thread_overhead(one, two, fires):
     alone, both = (timed("nlm", s, "multicore", threads=n) for n, s in ((1, one), (2, two)))
-    assert ("thread-overhead" in ids(both, alone=alone)) == fires
+    assert ("thread-overhead" in ids(both, single_thread=alone)) == fires
     if one == two:  # With no more CPU time than wall time, it started no threads.
-        both = replace(both, timing=replace(both.timing, cpu=two))
-        assert "thread-overhead" not in ids(both, alone=alone)
+        both = finished_state(both.case, replace(both.timing, cpu=two))
+        assert "thread-overhead" not in ids(both, single_thread=alone)
 
 
 def test_oversubscribed_and_noisy():
@@ -121,20 +120,24 @@ def test_no_finding_rests_on_a_noisy_time():
 @pytest.mark.parametrize(("one", "two"), [(0.5, 0.01), (0.01, 0.5)])
 def test_noise_on_either_side_hides_whether_threads_help(one, two):
     alone = timed("grey", 1e-2, "multicore", spread=one, threads=1)
-    assert ids(timed("grey", 1.4e-2, "multicore", spread=two, threads=2), alone=alone) == {"noisy"}
+    assert ids(timed("grey", 1.4e-2, "multicore", spread=two, threads=2), single_thread=alone) == {
+        "noisy"
+    }
 
 
 @pytest.mark.skipif(CORES < 2, reason="two threads are already too many")
 def test_a_steady_competitor_is_noise_and_not_thread_overhead():
     alone, both = (timed("grey", s, "multicore", threads=n) for n, s in ((1, 0.01), (2, 0.02)))
-    assert ids(both, alone=alone) == {"thread-overhead"}
-    assert ids(both, alone=replace(alone, timing=replace(alone.timing, cpu=0.005))) == {"noisy"}
+    assert ids(both, single_thread=alone) == {"thread-overhead"}
+    assert ids(
+        both, single_thread=finished_state(alone.case, replace(alone.timing, cpu=0.005))
+    ) == {"noisy"}
 
 
 def test_a_tiny_share_of_the_bandwidth_is_not_rounded_up():
-    report = timed("matmul", 4e-3)
-    report = replace(report, work=report.work._replace(bytes=1000))
-    assert "under 1% of" in dict(findings(Evidence(report, CARD, CEILINGS)))["compute-bound"]
+    state = timed("matmul", 4e-3)
+    state = replace(state, estimate=state.estimate._replace(work=Work(2.5e8, 1000)))
+    assert "under 1% of" in dict(findings(Evidence(state, CARD, CEILINGS)))["compute-bound"]
 
 
 def test_transfers_that_were_measured():
@@ -144,7 +147,7 @@ def test_transfers_that_were_measured():
 
 
 def test_whether_the_cpu_beats_a_cards_floor_is_computed():
-    emulated = replace(timed("grey", 1, "cuda"), timing=None, emulated=True)
+    emulated = finished_state(timed("grey", 1, "cuda").case)
     quick, slow = (lower_bound_text(emulated, CARD, {"It": timed("grey", s)}) for s in (3e-5, 4e-5))
     assert "specifications, not a time: at least 31.7 µs of transfers and 2.78 µs" in quick
     assert quick.endswith("the CPU wins.")
@@ -158,7 +161,7 @@ def test_outputs_that_vary_are_a_race_only_on_several_threads_and_when_wrong():
     wrong = replace(timed("grey", 1, "multicore", right=False, threads=2), varies=True)
     assert "race" in ids(wrong)
     assert "race" not in ids(replace(wrong, varies=False))
-    assert "race" not in ids(replace(wrong, verdict=Verdict(True)))
+    assert "race" not in ids(replace(wrong, result=replace(wrong.result, status="ok")))
     assert "race" not in ids(replace(timed("grey", 1, right=False), varies=True))
 
 
@@ -184,7 +187,8 @@ def test_what_cpu_code_executes(finding, name, fires, must_not):
         ({"uncoalesced", "bank-conflicts"}, "frame-sums", "column-major", {}),
         ({"dead-code"}, "nlm", "dead-store", {"window": 5}),
         ({"float64"}, "grey", "float-planar", {}),
-        ({"race", "more-work"}, "label", "fixed-scans", {}),
+        ({"race"}, "histogram", "racy", {}),
+        ({"more-work"}, "blur", "direct", {}),
         ({"spills"}, "matmul", "tuned", {"max_registers": 32}),
         ({"low-occupancy"}, "copy", "tuned", {"block": 32}),
     ],
@@ -220,3 +224,11 @@ def test_a_name_makes_no_finding(own_catalogue):
     image = picture((128, 128), np.float32)
     assert not found("copy", "dead_store", image=image) & {"dead-code", "float64", "more-work"}
     assert found("copy", "perfect", "cuda", image) >= {"uncoalesced", "float64"}
+
+
+@pytest.mark.parametrize(("sectors", "is_uncoalesced"), [(9, False), (10, True), (11, True)])
+def test_an_access_is_marked_wasteful_when_the_finding_fires(sectors, is_uncoalesced):
+    access = Access("k", (32,), "k.py", 1, "a[i]", "global", "load", 1, 128, sectors, 4, 1, 1, None)
+    state = finished_state(case_of("copy", "cuda", "tuned"))
+    shown = findings(Evidence(state, CARD, trace=Trace((access,), (), 1, 1, 32)))
+    assert is_wasteful(access) == ("uncoalesced" in dict(shown)) == is_uncoalesced

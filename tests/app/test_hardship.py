@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import kernelscope as ks
+from kernelscope import machine
 from kernelscope.io.write import write_image
-from kernelscope.measure import memory
 from support import ROOT, picture, python
 
 COPIES = """
@@ -80,7 +80,7 @@ def test_a_read_only_install_works_and_stays_as_it_is(tmp_path):
 
 def test_a_run_that_cannot_fit_is_refused_before_it_starts(command, tmp_path, monkeypatch):
     np.save(tmp_path / "wide.npy", np.zeros((4000, 8000), np.uint8))
-    monkeypatch.setattr(memory, "available_bytes", lambda: 2**27)
+    monkeypatch.setattr(machine, "available_bytes", lambda: 2**27)
     status, _, error = command("run label wide.npy")
     assert status == 2
     assert "label on wide.npy needs about" in error

@@ -116,11 +116,11 @@ def test_own_multicore_variant_follows_the_threads_knob():
     @njit(parallel=True)
     def mine(image, out):
         for row in prange(len(out)):
-            out[row] = numba.get_thread_id()
+            out[row] = numba.get_num_threads()
 
     usual = numba.get_num_threads()
     for threads in 1, min(THREADS.high, 4):
-        assert len(np.unique(ks.apply("grey", COLOUR, variant="mine", threads=threads))) == threads
+        assert (ks.apply("grey", COLOUR, variant="mine", threads=threads) == threads).all()
     assert numba.get_num_threads() == usual
 
 

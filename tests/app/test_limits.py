@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import kernelscope as ks
 from kernelscope import shared_array
-from kernelscope.engines.core import registry
+from kernelscope.engines.core.registry import registry
 from kernelscope.io.text import printable
 from kernelscope.io.write import write_image
 from kernelscope.results.export import FORMATS, export

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kernelscope as ks
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.image import SAMPLE_TYPES, Image, full_scale
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.user.filter import Outline, filter_of
 from kernelscope.io.samples import load_sample
 from kernelscope.measure import checking, poison
@@ -18,7 +18,7 @@ from support import expected, picture
 
 SIDE = 128
 PARAMETERS = {"nlm": {"window": 5, "patch": 3}, "dnlm": {"window": 5, "patch": 3}}
-BUILT_IN = [name for name, each in registry.filters().items() if each.built_in]
+BUILT_IN = [name for name, each in registry.filters.items() if each.built_in]
 
 
 def inputs_of(name, kind, seed=0):
@@ -89,7 +89,7 @@ def unwritten(planes, _generator):
 
 
 @pytest.mark.parametrize("kind", [*SAMPLE_TYPES, "photograph", "outlier"], ids=str)
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", [each for each in BUILT_IN if each != "histogram"])
 def test_every_damage_to_a_right_output_is_caught(name, kind):
     inputs = inputs_of(name, kind)
     if (name, kind) == ("label", "outlier"):
@@ -103,6 +103,16 @@ def test_every_damage_to_a_right_output_is_caught(name, kind):
         is_colour = output.ndim == 3 and not registry.find_filter(name).maps
         damage(np.moveaxis(output, 2, 0) if is_colour else output, generator)
         assert not verdict(name, inputs, output, right).right, damage.__name__
+
+
+@pytest.mark.parametrize("dtype", SAMPLE_TYPES, ids=str)
+def test_one_count_moved_in_a_histogram_is_caught(dtype):
+    right = right_output("histogram", inputs := inputs_of("histogram", dtype))
+    assert verdict("histogram", inputs, right.copy(), right).right
+    for place in range(0, 255, 17):
+        output = right.copy()
+        output[place : place + 2] += 1, -1
+        assert not verdict("histogram", inputs, output, right).right
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "i8", "u8", "f2", "f4", "f8"])

@@ -8,12 +8,17 @@ import numpy as np
 import pytest
 
 import kernelscope as ks
+from kernelscope.engines.core.backend import IS_STACK
 from kernelscope.engines.core.knobs import CORES
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.variant import KernelFile
-from kernelscope.engines.cuda.numba_cuda_compat import INSTALLED, find_gpu
+from kernelscope.engines.cuda.cuda_c import CKernel
+from kernelscope.engines.cuda.gpu_specs import NoGpu
+from kernelscope.engines.cuda.numba_cuda_compat import INSTALLED, cuda, find_gpu
 from kernelscope.engines.user import loader
+from kernelscope.results.file import read_record
 from kernelscope.workflows.kernel_files import TEMPLATES, create, template
-from support import ROOT, picture
+from support import OWN_BLUR, ROOT, picture
 
 pytestmark = pytest.mark.usefixtures("own_catalogue")
 needs_compiler = pytest.mark.skipif(not INSTALLED, reason="numba-cuda has no wheels here")
@@ -284,7 +289,7 @@ def test_cuda_c_without_a_gpu_is_compiled_and_not_run(command, write):
     for result in document["results"]:
         assert (status, result["occupancy"]) == (0, 1)
         assert "float64" in [each["id"] for each in result["findings"]]
-        if isinstance(find_gpu(), str):
+        if isinstance(find_gpu(), NoGpu):
             assert (result["status"], result["median_ms"]) == ("skipped", None)
             assert "not run" in result["message"]
         else:
@@ -387,3 +392,57 @@ def test_cuda_c_may_be_for_bytes_alone_and_an_impossible_block_is_named(command,
     status, text, _ = command("run copy PHOTO --kernels mine.cu --variant halves --width 512")
     assert "1024" in text.replace(",", "")
     assert status == 1
+
+
+def test_a_bare_kernels_grid_covers_a_stack_of_three_columns():
+    @ks.variant("copy", engine="cuda")
+    @cuda.jit
+    def by_pages(volume, out):
+        col, row = cuda.grid(2)
+        if row < out.shape[1] and col < out.shape[2]:
+            for page in range(len(out)):
+                out[page, row, col] = volume[page, row, col]
+
+    stack = picture((2, 40, 3, 1))
+    assert (ks.apply("copy", stack, variant="by_pages") == stack[..., 0]).all()
+    assert ks.run("copy", stack, variant="by_pages").status == "ok"
+
+
+@pytest.mark.parametrize(
+    ("is_stack", "sizes", "grid"),
+    [(True, [2, 40, 3, 1, 40, 3], (1, 3, 1)), (False, [1, 2, 40, 3, 2, 40], (3, 1, 1))],
+)
+def test_cuda_c_tells_three_columns_from_three_channels(is_stack, sizes, grid):
+    names = "pages", "rows", "cols", "channels", "out_rows", "out_cols"
+    scalars = tuple(("int", name) for name in names)
+    kernel = CKernel(KernelFile("mine.cu", ""), "mine", (), scalars, (), ("16", "16"))
+    arrays, values = [picture((2, 40, 3))] * 2, {IS_STACK: is_stack}
+    assert kernel.arguments(arrays, values) == sizes
+    assert kernel.launch(arrays, values).grid == grid
+
+
+def test_a_users_filter_takes_the_name_of_a_newer_built_in_one(command, write, tmp_path):
+    image = picture((8, 9))
+    built_in = ks.apply("blur", image)
+    write(OWN_BLUR)
+    line = "compare blur PHOTO --kernels mine.py --radius 2 --sigma 200 --json -o own.json"
+    status, document, error = command(line)
+    assert (status, set(by_name(document))) == (0, {"reference", "tuned"}), error
+    assert by_name(document)["tuned"]["parameters"] == {"radius": 2, "sigma": 200}
+    assert by_name(document)["tuned"]["status"] == "ok"
+    exec(OWN_BLUR, {"__name__": "notebook"})
+    assert np.array_equal(ks.apply("blur", image, radius=2), image // 2)
+    assert np.array_equal(ks.apply("blur", image), image)
+    registry.reclaim_names()
+    assert np.array_equal(ks.apply("blur", image), built_in)
+    results = read_record(tmp_path / "own.json").document()["results"]
+    assert [each["parameters"] for each in results] == [{"radius": 2, "sigma": 200}] * 2
+
+
+def test_apply_follows_a_variant_that_is_registered_again():
+    for level in 1, 2:
+        ks.variant("copy", engine="serial")(lambda image, out, level=level: out.fill(level))
+        assert ks.apply("copy", np.uint8([[0]]), variant="<lambda>") == level
+    assert ks.apply("copy", np.uint8([[5]]), threads=1) == 5
+    with pytest.raises(ks.InputError, match="threads must be"):
+        ks.apply("copy", np.uint8([[5]]), threads=True)

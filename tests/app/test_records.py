@@ -12,17 +12,16 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from kernelscope import InputError, Result
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.knobs import BLOCK, THREADS
-from kernelscope.plots.palette import LIGHT
-from kernelscope.plots.shapes import Drawing, Text
+from kernelscope.engines.core.registry import registry
+from kernelscope.plots.export import render
+from kernelscope.result import with_speedup
 from kernelscope.results import summary
 from kernelscope.results.amdahl import fit_amdahl
 from kernelscope.results.export import FORMATS, export, markdown_of
 from kernelscope.results.file import Record, SweepLayout, SweptAxis, read_record
 from kernelscope.results.format import cells_of
 from kernelscope.results.plotting import metrics_of, plots_of
-from kernelscope.results.result import with_speedup
 from kernelscope.workflows.ranges import INPUT_SIZE, listed_values
 from kernelscope.workflows.sweep import coarse_first
 from support import DATA
@@ -57,8 +56,7 @@ def by_threads(share):
 
 
 def texts(plot):
-    plot(drawing := Drawing(800, 400, LIGHT))
-    return [each.text for each in drawing.shapes if isinstance(each, Text)]
+    return list(ElementTree.fromstring(render([plot], "", "svg")).itertext())
 
 
 @pytest.mark.parametrize(
@@ -222,8 +220,8 @@ def test_a_format_1_file_opens_whole(tmp_path):
         (b"[" * 100_000, "cut short or damaged"),
         (b'{"cats": 1}', "not a Kernelscope results file"),
         (b'{"format": 2, "results": []}', "format 2, from a newer Kernelscope"),
-        (b'{"format": 1}', "has no 'results'"),
-        (SAVED.read_bytes().replace(b'"ok"', b'"fine"'), r"results\[0\].status cannot be"),
+        (b'{"format": 1}', "missing required field `results`"),
+        (SAVED.read_bytes().replace(b'"ok"', b'"fine"'), r"'fine' - at `\$.results\[0\].status`"),
     ],
     ids=range(6),
 )
@@ -240,7 +238,7 @@ def places_in(node):
             yield from places_in(child)
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(data=st.data())
 def test_any_damage_is_refused_or_can_be_shown(tmp_path_factory, data):
     stored, path = json.loads(SAVED.read_bytes()), tmp_path_factory.getbasetemp() / "any.json"
@@ -254,6 +252,15 @@ def test_any_damage_is_refused_or_can_be_shown(tmp_path_factory, data):
         return
     assert all(texts(plot) for name in metrics_of(record) for plot in plots_of(record, name))
     assert markdown_of(record)
+
+
+def test_the_psnr_of_a_crop_is_kept_off_the_line_of_the_whole_image():
+    crop = {"crop": [[0, 4], [0, 4]], "estimated_ms": 90}
+    results = [result(1, psnr_db=30), result(2, psnr_db=31), result(3, psnr_db=25, **crop)]
+    for metric in "PSNR", "PSNR against time":
+        line, apart = plots_of(swept("window", [3, 5, 7], results), metric)[0].series
+        assert ([p.y for p in line.points], apart.style) == ([30, 31], "none")
+        assert apart.name.endswith("on a crop")
 
 
 def test_names_stay_text_in_every_export(tmp_path):

@@ -12,7 +12,7 @@ import types
 import pytest
 
 import kernelscope as ks
-from kernelscope.engines.core import registry
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.variant import KernelFile
 from kernelscope.engines.user import loader
 from kernelscope.engines.user.export_variant import copy_of
@@ -24,6 +24,8 @@ from support import DATA, ROOT, verdict_on
 pytestmark = pytest.mark.usefixtures("own_catalogue")
 COPIES = sorted((DATA / "released" / "copies").glob("*.py"))
 WRONG = (
+    "blur.cuda.no-halo",
+    "sobel.multicore.wrapping",
     "fft.multicore.chunked",
     "label.cuda.one-launch",
     "nlm.cuda.dead-store",
@@ -97,7 +99,8 @@ def test_a_new_copy_imports_only_the_kit_and_has_the_same_verdict(variant, tmp_p
     assert (copy.knobs, copy.idea) == (variant.knobs, variant.idea)
     assert variant.engine != "cuda" or "@cuda.jit" in text
     label = f"{variant.filter}.{variant.engine}.{variant.name}"
-    if label != "label.cuda.one-launch":  # Its verdict depends on the order of its blocks.
+    # These two's verdicts depend on the order of their threads.
+    if label != "label.cuda.one-launch" and variant.name != "racy":
         check_verdict(copy, label)
 
 

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 import kernelscope as ks
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.errors import InputError
 from kernelscope.engines.core.image import SAMPLE_TYPES, Image
+from kernelscope.engines.core.registry import registry
+from kernelscope.engines.cuda.gpu_specs import NoGpu
 from kernelscope.engines.cuda.numba_cuda_compat import INSTALLED, find_gpu
 from kernelscope.workflows.kernel_files import template
-from kernelscope.workflows.stress_inputs import SPECIAL_SHAPE, plain_inputs, special_inputs
+from kernelscope.workflows.stress import SPECIAL_SHAPE, plain_inputs, special_inputs
 from support import picture, verdict_on
 
 pytestmark = pytest.mark.usefixtures("own_catalogue")
@@ -112,7 +113,7 @@ def test_stress_passes_a_kernel_that_differs_only_where_nothing_is_defined(check
     assert status == 0, text
 
 
-@pytest.mark.skipif(not (INSTALLED and isinstance(find_gpu(), str)), reason="CUDA C would run")
+@pytest.mark.skipif(not (INSTALLED and isinstance(find_gpu(), NoGpu)), reason="CUDA C would run")
 def test_stress_fails_where_it_checked_nothing(command, tmp_path):
     (tmp_path / "mine.cu").write_text(template("cuda.cu"))
     status, text, _ = command("check grey --kernels mine.cu --variant my_c_grey")

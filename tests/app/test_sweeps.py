@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from kernelscope import Result
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.image import Image
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.cuda.gpu_specs import find_card
 from kernelscope.results.file import SweptAxis, read_record
 from kernelscope.scheduler.session import Session
@@ -125,10 +125,9 @@ def test_an_emulated_or_timed_point_shows_before_the_rest_of_its_batch():
     images, axes = [Image.from_array(picture((64, 64)))], [SweptAxis("block", [32, 64])]
     sweep, shown = Sweep(Plan(images, curves, axes, find_card("T4"))), set()
     with Session() as session:
-        while not sweep.is_finished:
-            if session.is_busy:
-                session.advance()
-            sweep.advance(session)
+        while not session.follow(sweep):
             shown.add(len(sweep.results))
+            session.advance()
+    shown.add(len(sweep.results))
     assert max(shown) == 4
     assert shown & {1, 2, 3}

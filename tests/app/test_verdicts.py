@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kernelscope as ks
-from kernelscope.engines.core import registry
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.variant import Implementation
 from kernelscope.measure import checking, poison, tiles
 from kernelscope.measure.crop import centred
@@ -34,13 +34,13 @@ def unchecked_pixel():
     return tuple(np.argwhere(~covered)[len(np.argwhere(~covered)) // 2])
 
 
-def reports_of(case):
-    """Each report that has a verdict, in turn."""
-    job = Job(case, References(), timed=False)
+def states_of(case):
+    """Each state that has a verdict, in turn."""
+    job = Job(case, References())
     while step := job.next_step():
         step.receive(step.task(), True)
-        if job.report.verdict:
-            yield job.report
+        if job.state.has_verdict:
+            yield job.state
 
 
 def replace_code(monkeypatch, name, after):
@@ -74,11 +74,11 @@ def test_tiles_never_overlap_and_always_hold_the_corners_and_edges(rows, cols, c
 @pytest.mark.parametrize("name", ["nlm", "dnlm"])
 @pytest.mark.parametrize(("variant", "helper"), [("tuned", "moving-sums"), ("direct", "tuned")])
 def test_the_rest_is_checked_against_another_variant(name, variant, helper):
-    first, *_, last = reports_of(case_of(name, "multicore", variant, IMAGE, **QUICK))
+    first, *_, last = states_of(case_of(name, "multicore", variant, IMAGE, **QUICK))
     assert (first.is_right, first.reference.share < 0.3) == (True, True)
-    assert "% checked so far" in first.message
+    assert "% checked so far" in first.result.message
     assert (last.is_right, last.reference.share) == (True, 1)
-    assert f"checked against {helper}, which agreed" in last.message
+    assert f"checked against {helper}, which agreed" in last.result.message
 
 
 @pytest.mark.usefixtures("slow_reference")

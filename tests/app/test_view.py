@@ -5,14 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelscope.engines.core import registry
+from kernelscope.engines.core.image import Image
 from kernelscope.engines.core.knobs import THREADS
-from kernelscope.io.opening import open_files
+from kernelscope.engines.core.registry import registry
+from kernelscope.io.opening import Opened, open_files
 from kernelscope.viewmodel.difference import Against, Counterpart, worst_pixel
 from kernelscope.viewmodel.loaded_input import LoadedInput
-from kernelscope.viewmodel.pyramid import Levels, Picture, levels_for, to_bytes
+from kernelscope.viewmodel.pyramid import Picture
 from kernelscope.viewmodel.workspace import load_workspace, save_workspace, settings_path, values_of
-from support import DATA
+from support import DATA, picture
 
 
 @given(st.integers(1, 900), st.integers(1, 900))
@@ -34,12 +35,6 @@ def test_a_lone_difference_stays_in_sight_when_zoomed_out():
     assert Picture.of(errors, errors, peaks=True).copies[-1].max() == 200
 
 
-def test_levels():
-    assert levels_for(np.uint16([[0, 3000]])) == (0, 4095)
-    assert levels_for(np.float32([[-2, 6, np.inf]])) == (-2, 6)
-    assert to_bytes(np.float32([[-1, 0.5, 2, np.nan]]), Levels(0, 1)).tolist() == [[0, 128, 255, 0]]
-
-
 def test_an_image_with_nan_is_shown_though_nlm_refuses_it():
     source = LoadedInput.prepare(
         open_files([DATA / "awkward/nan.tif"], 10_000), registry.find_filter("nlm"), False
@@ -47,6 +42,14 @@ def test_an_image_with_nan_is_shown_though_nlm_refuses_it():
     assert (source.inputs, source.levels) == (None, (0, 1))
     assert "1 NaN or infinite sample." in source.notes
     assert "nlm would spread" in source.refusal
+
+
+def test_sigmas_slider_reaches_what_12_bit_data_needs():
+    nlm, image = registry.find_filter("nlm"), Image(picture((30, 30), np.uint16) >> 4)
+    source = LoadedInput.prepare(Opened([image]), nlm, False)
+    stops = source.fitted(nlm.parameters[2]).stops
+    assert (stops[0], stops[-2:]) == (0.0012, (0.062, 0.3))
+    assert source.notes[-1].endswith("try a sigma near 0.019.")
 
 
 def test_the_worst_pixel_is_on_the_inputs_coordinates_and_in_a_checked_tile():

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 from kernelscope.case import Case, Inputs
 from kernelscope.cli.common import finish
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.image import Image
+from kernelscope.engines.core.registry import registry
 from kernelscope.io.samples import load_sample
 from kernelscope.measure.timing import Comparison
-from kernelscope.results.format import speedup_of
+from kernelscope.result import speedup
 from kernelscope.scheduler.session import Session
 
 
@@ -34,9 +34,9 @@ def measure(tries):
                 replace(each, trial=3 * attempt + n)
                 for n, each in enumerate((usual, usual, larger))
             ]
-            first, again, longer = finish(session, cases)
-            gain = speedup_of(first, longer)
-            with_itself[speedup_of(first, again).comparison.value] += 1
+            first, again, longer = (each.result for each in finish(session, cases))
+            gain = speedup(first, longer)
+            with_itself[speedup(first, again).comparison.value] += 1
             is_different = gain.comparison is Comparison.DIFFERENT
             direction = "slower" if gain.ratio > 1 else "faster"
             with_larger[direction if is_different else gain.comparison.value] += 1

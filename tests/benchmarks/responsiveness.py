@@ -17,25 +17,28 @@ LAUNCHES = 5
 
 def launched(started):
     """Run the real command, and print when the window and each pane's picture were first drawn."""
-    from kernelscope.cli import main
-    from kernelscope.ui.panes.picture_view import PictureView
+    from PySide6.QtCore import QTimer
 
-    paint, seen = PictureView.paintEvent, set()
+    from kernelscope.cli import main
+    from kernelscope.ui.panes.overlay import Overlay
+
+    paint, seen = Overlay.paintEvent, set()
 
     def note(name):
         if name not in seen:
             seen.add(name)
             print(name, time.time() - started, flush=True)
 
-    def watched(view, event):
-        paint(view, event)
+    def watched(overlay, event):
+        paint(overlay, event)
         note("window")
+        view = overlay.parent()
         if view.scene.picture and (pane := getattr(view.parent(), "pane", None)):
             note(pane.engine)
         if len(seen) == 4:
-            view.window().close()
+            QTimer.singleShot(0, view.window().close)  # A window cannot close while it paints.
 
-    PictureView.paintEvent = watched
+    Overlay.paintEvent = watched
     main([])
 
 
@@ -45,9 +48,9 @@ def launch():
     return {name: float(seconds) for name, seconds in map(str.split, lines)}
 
 
-def report(name, seconds):
+def print_times(name, seconds):
     median, worst = 1000 * statistics.median(seconds), 1000 * max(seconds)
-    print(f"{name:<58} median {median:7.0f} ms   worst {worst:7.0f} ms   n = {len(seconds)}")
+    print(f"{name:<62} median {median:7.0f} ms   worst {worst:7.0f} ms   n = {len(seconds)}")
 
 
 class Drive:
@@ -92,7 +95,7 @@ class Drive:
 
     def stalls(self, name):
         beats, self.beats = self.beats, []
-        report(name, [later - earlier for earlier, later in itertools.pairwise(beats)])
+        print_times(name, [later - earlier for earlier, later in itertools.pairwise(beats)])
 
     def slider_moves(self):
         pane, board = self.controller.setup.panes[1], self.window.board
@@ -102,8 +105,8 @@ class Drive:
             slider = self.window.sidebar.parameters.controls[name].slider
             start = time.perf_counter()
             slider.setValue(slider.value() + (1 if move % 4 < 2 else -1))
-            self.until(lambda: board._drawn[pane] == self.controller.report(pane).case)
-            board.cards[pane].view.repaint()
+            self.until(lambda: board._drawn[pane] == self.controller.state(pane).case)
+            board.frames[pane].view.repaint()
             delays.append(time.perf_counter() - start)
             self.pause(0.1 + 0.37 * (move % 7))  # To meet the other panes at every stage.
         return delays
@@ -114,10 +117,10 @@ class Drive:
         for _ in range(3):
             self.controller.run_again()
             self.controller.run_in_full(pane)
-            self.until(lambda: self.controller.report(pane).progress)
+            self.until(lambda: self.controller.state(pane).progress)
             self.pause(0.3)
             self.window.commands["Cancel"].trigger()
-            delays.append(self.until(lambda: not any(slot.turn for slot in self.session._slots)))
+            delays.append(self.until(lambda: not any(slot.running for slot in self.session._slots)))
         return delays
 
     def large_image(self, path):
@@ -125,9 +128,21 @@ class Drive:
         self.settle()
         for command in "Difference", "Wipe", "Output":
             self.window.commands[command].trigger()
+            self.pause(0.1)
             for zoom in ["Zoom in"] * 10 + ["Zoom out"] * 10:
                 self.window.commands[zoom].trigger()
                 self.pause(0.1)
+
+    def image_tools(self):
+        from kernelscope.viewmodel.region import Selection, Shape
+
+        self.window.commands["Region"].trigger()
+        for step in range(10):
+            self.window.levels.gamma.setValue(step)
+            self.window.board.viewport.select(Selection(Shape.RECTANGLE, 0, 0, 3000, 500 * step))
+            self.pause(0.3)
+        self.window.levels.auto.click()
+        self.window.commands["Timings"].trigger()
 
 
 def in_the_window(folder):
@@ -140,24 +155,31 @@ def in_the_window(folder):
 
     large = Path(folder) / "large.jpg"
     Image.fromarray(load_sample("coffee").pixels).resize((4900, 3266)).save(large)
-    with Session(keep_spare=True) as session:
+    with Session(interactive=True) as session:
         drive = Drive(session)
         gc.freeze()
         drive.pause(0.5)
         drive.beats.clear()
         drive.settle()
-        report("Slider move to the tuned 512×512 nlm picture", drive.slider_moves())
+        print_times("Slider move to the tuned 512×512 nlm picture", drive.slider_moves())
         drive.stalls("Event loop turn, 512×512")
-        drive.large_image(large)
-        drive.controller.set_filter("grey")
-        drive.large_image(large)
-        drive.stalls("Event loop turn, 16 megapixels (open, run, compare, zoom)")
+        for name in "nlm", "grey":
+            # A user's actions come one at a time, each in a turn of its own.
+            drive.controller.set_filter(name)
+            drive.pause(0.1)
+            drive.controller.add_pane()
+            drive.pause(0.1)
+            drive.large_image(large)
+        drive.stalls("Event loop turn, four 16-MP panes (open, run, compare, zoom)")
+        drive.image_tools()
+        drive.stalls("Event loop turn, four 16-MP panes (levels, region)")
         drive.controller.set_filter("nlm")
+        drive.controller.remove_pane(drive.controller.setup.panes[3])
         drive.controller.remove_pane(drive.controller.setup.panes[2])
         drive.controller.remove_pane(drive.controller.setup.panes[1])
         drive.until(lambda: not drive.controller.opener.is_busy)
         for case in ("multicore", "tuned"), ("serial", "per-pixel-fft"), ("cuda", "direct"):
-            report(f"Cancel, 16 megapixels, {' '.join(case)}", drive.cancels(*case))
+            print_times(f"Cancel, 16 megapixels, {' '.join(case)}", drive.cancels(*case))
         drive.window.close()
 
 
@@ -169,7 +191,7 @@ def measure():
             ("Launch", [launch() for _ in range(LAUNCHES)]),
         ):
             for name in "window", "multicore", "serial", "cuda":
-                report(
+                print_times(
                     f"{title} to {name}{' picture' * (name != 'window')}",
                     [run[name] for run in runs],
                 )

@@ -9,8 +9,8 @@ import time
 import numpy as np
 
 import kernelscope as ks
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.knobs import CORES
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.filters.label.patterns import blobs
 from kernelscope.io.samples import load_sample
 
@@ -28,6 +28,8 @@ def problems():
     camera, coffee = (load_sample(name).pixels for name in ("noisy-camera", "coffee"))
     noise = np.random.default_rng(0).random((8, 256, 256), np.float32)
     yield "grey", coffee, 1, (3240, 4860), (10246, 15369), {}
+    for name in "blur", "sobel", "median", "histogram":
+        yield name, camera, 1, (5000, 8000), (15811, 25298), {}
     yield "nlm", camera, 1, (1024, 1536), (3238, 4857), {}
     yield "label", blobs(1080, 1620, 28), 1, (3240, 4860), (10246, 15369), {"threshold": 127}
     yield "frame-sums", camera, 3, (4320, 7680), (13661, 24286), {}

@@ -9,10 +9,10 @@ import pytest
 
 import kernelscope as ks
 from kernelscope.analysis.queries import code_query
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.backend import LANGUAGES, BackendSpec, Language
 from kernelscope.engines.core.binding import TimingSample
 from kernelscope.engines.core.code import Code
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.variant import Implementation, Variant
 from kernelscope.engines.cuda.gpu_specs import find_card
 from kernelscope.engines.user import loader
@@ -62,7 +62,7 @@ def test_a_new_language_is_loaded_run_checked_timed_and_shown(tmp_path, monkeypa
         result = ks.run("grey", picture((20, 30, 3)), variant=name)
         assert (result.status, result.median_ms > 0) == (status, True)
         query = code_query(case_of("grey", "serial", name), find_card("T4"))
-        assert query.task().source == text
+        assert query.step.task().source == text
 
 
 def test_nothing_above_the_engines_compares_an_engines_name():

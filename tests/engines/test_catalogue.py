@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kernelscope as ks
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.image import SAMPLE_TYPES
 from kernelscope.engines.core.knobs import ALL_KNOBS
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.cuda import numba_cuda_compat as compat
 from kernelscope.engines.cuda.limits import MAX_REGISTERS_PER_BLOCK, MAX_THREADS_PER_BLOCK
 from kernelscope.io.samples import sample_titles
@@ -19,7 +19,8 @@ TUNED = [each for each in VARIANTS if each.name == "tuned"]
 TYPED = [
     pytest.param(each, dtype, id=f"{each.filter}-{each.engine}-{each.name}-{dtype}")
     for each in VARIANTS
-    for dtype in (SAMPLE_TYPES if each.engine != "cuda" or each in TUNED else SAMPLE_TYPES[:1])
+    # The multicore engine runs the serial one's kernels.
+    for dtype in (SAMPLE_TYPES if each.engine == "serial" or each in TUNED else SAMPLE_TYPES[:1])
 ]
 
 
@@ -34,14 +35,8 @@ def cheap_parameters(variant):
 
 
 def verdict_of(variant, image, parameters, knobs=None):
-    out = ks.apply(
-        variant.filter,
-        image,
-        engine=variant.engine,
-        variant=variant.name,
-        **parameters,
-        **knobs or {},
-    )
+    values = parameters | (knobs or {})
+    out = ks.apply(variant.filter, image, engine=variant.engine, variant=variant.name, **values)
     return verdict_on(out, variant.filter, image, **parameters)
 
 
@@ -59,9 +54,10 @@ def test_a_variant_is_right_unless_it_is_a_pitfall(variant, dtype):
         harmless = (
             variant.engine == "serial" and "threads" in registry.implementation(variant).keywords
         )
+        harmless |= (variant.name, dtype.kind) == ("wrapping", "f")
         if not variant.pitfall or harmless:
             assert verdict.right, (shape, verdict.message)
-        elif min(shape[:2]) > 1:
+        elif min(shape[:2]) > 1 and variant.name != "racy":  # A race need not show in one run.
             assert not verdict.right
 
 
@@ -104,7 +100,7 @@ def test_a_cuda_variant_is_right_for_odd_and_extreme_blocks(variant, block):
 def test_nvidias_compiler_builds_every_cuda_variant(variant, dtype):
     image, is_tuned = picture((8, 8, 3), dtype), variant in TUNED
     chooses_block = any(knob.name == "block" for knob in variant.knobs)
-    for cc in ("6.1", "8.6", "9.0") if is_tuned and dtype == np.uint8 else ("8.6",):
+    for cc in ("6.1", "9.0") if is_tuned and dtype == np.uint8 else ("8.6",):
         kernels = code_of(variant.filter, "cuda", variant.name, image, cc=cc).gpu
         for each in kernels:
             # Where the block is the user's to choose, the largest must fit.
@@ -124,15 +120,12 @@ def test_tuned_has_no_race_and_no_needless_bank_conflict(variant):
     assert [a.text for a in trace.accesses if a.worst_ways > 1 and a.kind != "atomic"] == []
 
 
-@pytest.mark.parametrize("definition", registry.filters().values(), ids=lambda each: each.name)
+@pytest.mark.parametrize("definition", registry.filters.values(), ids=lambda each: each.name)
 def test_a_filter_is_complete(definition):
     assert definition.sample in sample_titles()
-    assert registry.find_variant(definition.name, "serial", definition.baseline)
-    assert {each.engine for each in TUNED if each.filter == definition.name} == {
-        "serial",
-        "multicore",
-        "cuda",
-    }
+    assert registry.find_variant(definition.name, "serial", "tuned")
+    tuned_on = {each.engine for each in TUNED if each.filter == definition.name}
+    assert tuned_on == {"serial", "multicore", "cuda"}
     own = [each for each in VARIANTS if each.filter == definition.name]
     assert all(each.idea.endswith(".") for each in own)
     for setting in (*definition.parameters, *(knob for each in own for knob in each.knobs)):

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QFileDialog, QPlainTextEdit
 from kernelscope.results.file import SweptAxis
 from kernelscope.viewmodel.workspace import settings_path
 from kernelscope.workflows.kernel_files import template
-from support import DATA, wait_for
+from support import DATA, OWN_BLUR, wait_for
 
 
 def save_by_renaming(path, text):
@@ -29,30 +29,30 @@ def test_the_edit_loop(app, tmp_path, monkeypatch, own_catalogue):
     answer_dialog(app, path := tmp_path / "mine.py")
     wait_for((tmp_path / "mine.py.opened").exists)
     app.until(lambda: app.controller.setup.selected.variant == "my_grey")
-    app.until(lambda: app.reports[-1] and app.reports[-1].is_right and app.reports[-1].timing)
-    card, text = app.cards[-1], template("cpu.py")
+    app.until(lambda: app.states[-1] and app.states[-1].is_right and app.states[-1].timing)
+    frame, text = app.frames[-1], template("cpu.py")
     assert app.window.banner.isVisible()
     assert "Each time you save it" in app.window.banner.message.text()
 
     save_by_renaming(path, text.replace("0.59", "0.5"))
-    app.until(lambda: card.verdict.text() == "✗ Wrong" and card.detail.text().startswith("Was "))
+    app.until(lambda: frame.verdict.text() == "✗ Wrong" and frame.detail.text().startswith("Was "))
 
     for broken, said in (
         ("for for row", "line 12: SyntaxError"),
         ("for row in 'a' + 1 or", "TypingError"),
     ):
         save_by_renaming(path, text.replace("for row", broken).replace("or in prange", "or prange"))
-        app.until(lambda said=said: said in card.view.notice and card.view.is_stale)
-        assert card.verdict.text() == "! Stale"
-        assert card.view.notice.startswith("mine.py line")
-        assert card.view.scene.picture is not None
-    card.details.click()
-    assert "mine.py" in card.findChild(QPlainTextEdit).toPlainText()
+        app.until(lambda said=said: said in frame.view.notice and frame.view.is_stale)
+        assert frame.verdict.text() == "! Stale"
+        assert frame.view.notice.startswith("mine.py line")
+        assert frame.view.scene.picture is not None
+    frame.details.click()
+    assert "mine.py" in frame.findChild(QPlainTextEdit).toPlainText()
 
     save_by_renaming(path, text)
-    app.until(lambda: card.verdict.text() == "✓ Right" and not card.view.is_stale)
+    app.until(lambda: frame.verdict.text() == "✓ Right" and not frame.view.is_stale)
     app.checked()  # The other panes may still be compiling.
-    assert all(report.is_right for report in app.reports)
+    assert all(state.is_right for state in app.states)
 
 
 def test_a_dropped_filter_has_sliders_bars_and_stress(app, tmp_path, own_catalogue):
@@ -69,15 +69,18 @@ def test_a_dropped_filter_has_sliders_bars_and_stress(app, tmp_path, own_catalog
     app.window.documents.take(data)
     app.until(lambda: app.window.commands.filter_box.currentText() == "counts")
     app.checked()
-    sidebar, card = app.window.sidebar, app.cards[-1]
-    assert ([*sidebar.parameters.controls], [*sidebar.knobs.controls]) == (["bins"], ["step"])
-    assert card.view.scene.picture.values.shape == (10, 16)
-    assert "It printed: hello" in card.detail.text()
+    sidebar, frame = app.window.sidebar, app.frames[-1]
+    assert (
+        [*sidebar.parameters.controls],
+        [*sidebar.knobs[app.controller.setup.selected.engine].controls],
+    ) == (["bins"], ["step"])
+    assert frame.view.scene.picture.values.shape == (12, 16)
+    assert "It printed: hello" in frame.detail.text()
     app.do("Stress")
     app.until(lambda: app.controller.source.image.name == "Stress input 7×1")
     app.checked()
     assert "smallest that failed" in app.window.banner.message.text()
-    assert card.verdict.text() == "✗ Wrong"
+    assert frame.verdict.text() == "✗ Wrong"
 
     before = app.controller.source
     path.write_text(path.read_text().replace("hello", "again"))
@@ -88,7 +91,7 @@ def test_a_dropped_filter_has_sliders_bars_and_stress(app, tmp_path, own_catalog
     )
     app.until(lambda: app.controller.workspace.filter_name == "copy")
     app.controller.set_filter("counts")
-    assert app.reports == [None] * len(app.cards)
+    assert app.states == [None] * len(app.frames)
 
 
 def test_a_variant_is_copied_to_a_file_that_runs(app, tmp_path, monkeypatch, own_catalogue):
@@ -98,7 +101,7 @@ def test_a_variant_is_copied_to_a_file_that_runs(app, tmp_path, monkeypatch, own
     answer_dialog(app, tmp_path / "quick.py")
     app.until(lambda: app.controller.setup.selected.variant == "quick")
     app.checked()
-    assert app.reports[-1].is_right
+    assert app.states[-1].is_right
     assert "ready to open" in app.window.banner.message.text()
 
 
@@ -121,9 +124,9 @@ def held_kernel(app, tmp_path, own_catalogue):
 
 
 def edit_and_reload(app, path):
-    old = app.reports[0].case.variant
+    old = app.states[0].case.variant
     save_by_renaming(path, path.read_text().replace("first", "second"))
-    app.until(lambda: app.reports[0].case.variant != old)
+    app.until(lambda: app.states[0].case.variant != old)
 
 
 def test_saving_a_file_stops_a_sweep_of_its_old_code(app, held_kernel):
@@ -138,7 +141,7 @@ def test_saving_a_file_stops_a_stress_of_its_old_code(app, held_kernel):
     app.do("Stress")
     assert app.window.position.text().endswith("…")
     edit_and_reload(app, held_kernel)
-    assert app.window.banner.message.text().startswith("Stress was cancelled")
+    assert app.window.banner.message.text().count("the stress test was cancelled")
     app.until(lambda: not app.controller.requests.is_busy)
 
 
@@ -160,3 +163,36 @@ def test_no_setting_or_results_file_runs_code(open_window, tmp_path):
     app.window.commands.recent_menu.aboutToShow.emit()
     app.window.commands.recent_menu.actions()[-1].trigger()
     assert (app.window.kernels._seen, (tmp_path / "ran").exists()) == ({}, False)
+
+
+def test_a_users_filter_takes_over_a_built_in_one_that_is_on_screen(app, tmp_path, own_catalogue):
+    app.choose_filter("blur")
+    app.checked()
+    (path := tmp_path / "mine.py").write_text(OWN_BLUR)
+    app.controller.opener.open_files([path])
+    app.until(lambda: all(each and not each.case.variant.built_in for each in app.states))
+    app.checked()
+    assert all(each.is_right for each in app.states)
+    assert set(app.window.sidebar.parameters.controls) == {"radius", "sigma"}
+    assert [pane.variant for pane in app.controller.setup.panes] == ["reference", "tuned"]
+    assert app.window.commands.filter_box.currentText() != "Gaussian blur"
+    point = app.states[1].result
+
+    path.write_text(OWN_BLUR.replace('"blur"', '"other"'))
+    app.until(lambda: app.controller.workspace.filter_name == "other")
+    app.window.sweeps.apply(point)
+    assert "from another blur, which takes radius" in app.window.banner.message.text()
+    app.choose_filter("blur")
+    assert [each.case.variant.engine for each in app.states] == ["serial", "multicore", "cuda"]
+    assert app.window.commands.filter_box.currentText() == "Gaussian blur"
+
+
+def test_settings_for_a_users_filter_do_no_harm_to_its_built_in_namesake(open_window, photo):
+    pane = {"engine": "serial", "variant": "mine", "knobs": {"tile": 4}}
+    parameters = {"radius": 2, "sigma": 200}
+    setup = {"parameters": parameters, "panes": [pane], "baseline": 0, "selected": 0}
+    settings_path().parent.mkdir(parents=True)
+    settings_path().write_text(json.dumps({"filter": "blur", "setups": {"blur": setup}}))
+    app = open_window(photo)
+    app.checked()
+    assert [(each.case.variant.name, each.is_right) for each in app.states] == [("tuned", True)]

@@ -20,12 +20,12 @@ def show(window, show=MainWindow.show):
         sys.stdin.readline()
         QMetaObject.invokeMethod(window, "close", Qt.ConnectionType.QueuedConnection)
     show(window)
-    window.controller.reports_changed.connect(lambda: announce(window.controller))
+    window.controller.states_changed.connect(lambda: announce(window.controller))
     threading.Thread(target=close_when_told, daemon=True).start()
 
 def announce(controller):
-    report = controller.report(controller.setup.panes[1])
-    if report and report.has_picture:
+    state = controller.state(controller.setup.panes[1])
+    if state and state.has_picture:
         print("working", flush=True)
 
 MainWindow.show = show

@@ -9,6 +9,7 @@ import psutil
 
 from kernelscope.io.write import write_image
 from kernelscope.ui.widgets.sidebar import SettingControl
+from kernelscope.viewmodel.region import Selection, Shape
 from support import DATA, picture, verdict_on
 
 ACTIONS = int(os.environ.get("SOAK_ACTIONS", "200"))
@@ -17,7 +18,8 @@ COMMANDS = (
     *("Add pane", "Remove pane", "Select next pane", "Use as baseline", "Cancel", "Run again"),
     *("Output", "Difference", "Wipe", "Worst pixel", "Zoom in", "Fit", "Copy as Markdown"),
     *("Timings", "Sweep", "Occupancy", "Memory", "Roofline", "Code", "Why"),
-    *("Find best knobs", "Stress", "Run in full"),
+    *("Find best knobs", "Stress", "Run in full", "Back", "Back", "Forward", "Region"),
+    *("Fill in the slider's curve", "Copy picture of the panes"),
 )
 GROWTH_MB = 60
 
@@ -29,6 +31,7 @@ class Newcomer:
         self.app, self.files, self.chance = app, files, random.Random(7)
         weights = {self.slide: 90, self.command: 120, self.variant: 25, self.engine: 15}
         weights |= {self.filter: 12, self.open: 20, self.sweep: 10, self.kill: 1}
+        weights |= {self.select: 10, self.levels: 10}
         self.acts, self.weights = list(weights), list(weights.values())
 
     def act(self):
@@ -37,7 +40,8 @@ class Newcomer:
 
     def control(self):
         sidebar = self.app.window.sidebar
-        controls = *sidebar.parameters.controls.values(), *sidebar.knobs.controls.values()
+        sections = sidebar.parameters, *(s for s in sidebar.knobs.values() if s.isVisible())
+        controls = [each for section in sections for each in section.controls.values()]
         sliders = [each for each in controls if isinstance(each, SettingControl)]
         return self.chance.choice(sliders) if sliders else None
 
@@ -57,16 +61,24 @@ class Newcomer:
         self.app.window.commands[self.chance.choice(COMMANDS)].trigger()
 
     def variant(self):
-        self.pick(self.chance.choice(self.app.cards).variant)
+        self.pick(self.chance.choice(self.app.frames).variant)
 
     def engine(self):
-        self.pick(self.chance.choice(self.app.cards).engine)
+        self.pick(self.chance.choice(self.app.frames).engine)
 
     def filter(self):
         self.pick(self.app.window.commands.filter_box)
 
     def open(self):
         self.app.controller.opener.open_files([self.chance.choice(self.files)])
+
+    def select(self):
+        ends = (self.chance.randrange(-5, 60) for _ in range(4))
+        self.app.board.viewport.select(Selection(self.chance.choice(list(Shape)), *ends))
+
+    def levels(self):
+        gamma = self.app.window.levels.gamma
+        gamma.setValue(self.chance.randint(0, gamma.maximum()))
 
     def kill(self):
         with suppress(IndexError, ValueError, psutil.NoSuchProcess):  # It may be ending anyway.
@@ -75,15 +87,15 @@ class Newcomer:
 
 def assert_nothing_stale_passes_for_current(app):
     controller, source = app.controller, app.controller.source
-    for card in app.cards:
-        report = controller.report(card.pane)
-        if card.verdict.text().startswith("✓"):
-            assert report.is_right
-            assert report.case.inputs == source.inputs
-            assert report.case.variant.name == card.pane.variant
-            assert report.case.variant.filter == app.window.commands.filter_box.currentData()
-        if card.view.scene.picture and not (card.view.is_stale or card._fade.isActive()):
-            assert app.board._drawn[card.pane] == report.case
+    for frame in app.frames:
+        state = controller.state(frame.pane)
+        if frame.verdict.text().startswith("✓"):
+            assert state.is_right
+            assert state.case.inputs == source.inputs
+            assert state.case.variant.name == frame.pane.variant
+            assert state.case.variant.filter == app.window.commands.filter_box.currentData()
+        if frame.view.scene.picture and not (frame.view.is_stale or frame._fade.isActive()):
+            assert app.board._drawn[frame.pane] == state.case
 
 
 def assert_it_still_works(app, photo):
@@ -94,9 +106,9 @@ def assert_it_still_works(app, photo):
     app.do("Reset panes and sliders")
     app.controller.opener.open_files([photo])
     app.checked()
-    for card in app.cards:
-        assert card.verdict.text() == "✓ Right", card.view.notice
-        assert verdict_on(card.view.scene.picture.values, "grey", np.load(photo)).right
+    for frame in app.frames:
+        assert frame.verdict.text() == "✓ Right", frame.view.notice
+        assert verdict_on(frame.view.scene.picture.values, "grey", np.load(photo)).right
 
 
 def megabytes(process):

@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PySide6.QtCore import QPointF, Qt
 from PySide6.QtWidgets import QApplication, QFileDialog
 
 from kernelscope.results.export import export
@@ -15,15 +14,13 @@ from support import DATA, python
 def test_one_click_sweeps_a_slider_and_a_point_sets_it(app, qtbot, tmp_path):
     app.choose_filter("grey")
     sweeps, tab = app.window.sweeps, app.window.sweep_tab
-    app.window.sidebar.knobs.controls["chunk"].sweep.click()
+    app.window.sidebar.knobs["multicore"].controls["chunk"].sweep.click()
     app.until(lambda: len(sweeps.record.results) >= 2)
     app.do("Cancel")
     app.until(lambda: tab.status.text().startswith("Stopped after"))
     assert {"auto", 1024} <= {each.knobs["chunk"] for each in sweeps.record.results}
-    view = tab.views[0]
-    (spot,) = (each for each in view.drawing.spots if each.key.knobs["chunk"] == 1024)
-    qtbot.mouseClick(view, Qt.MouseButton.LeftButton, pos=QPointF(*spot.place).toPoint())
-    assert app.window.sidebar.knobs.controls["chunk"].field.text() == "1024"
+    app.click_point(tab.views[0], lambda result: result.knobs["chunk"] == 1024)
+    assert app.window.sidebar.knobs["multicore"].controls["chunk"].field.text() == "1024"
 
     app.do("Copy as Markdown")
     assert all(
@@ -90,23 +87,23 @@ def test_the_window_opens_saved_results_and_keeps_them_after_a_bad_file(open_win
 
 
 def test_the_roofline_and_the_findings(app):
-    app.choose_variant(app.cards[0], "direct")
+    app.choose_variant(app.frames[0], "direct")
     why = app.tab("Why")
     app.until(lambda: "more-work" in why.text.toPlainText())
     roofline = app.tab("Roofline")
-    app.until(lambda: roofline.view.chart and len(roofline.view.drawing.spots) >= 2)
+    app.until(lambda: sum(s.style == "none" for p in roofline.plots for s in p.series) >= 2)
     assert "float64, GFLOP/s" in roofline.table.toPlainText()
 
 
 def statuses(app):
-    return [report.is_right for report in app.reports]
+    return [state.is_right for state in app.states]
 
 
 def found(app, number):
     why = app.tab("Why")
     pane = app.controller.setup.panes[number]
-    app.until(lambda: "Gathering" not in str(why._rows(pane)))
-    return {name for name, _ in why._rows(pane)}
+    app.until(lambda: "Gathering" not in str(why._rows(app.controller.state(pane))))
+    return {name for name, _ in why._rows(app.controller.state(pane))}
 
 
 def points(app, count=None):
@@ -154,29 +151,25 @@ def test_an_example_teaches_its_lesson(open_window, photo, name):
     app, example = open_window(photo), examples()[name]
     app.do(example.title)
     app.until(lambda: app.window.banner.message.text() == example.text)
-    assert [axis.name for axis in app.window.sweeps.record.sweep.axes] == list(example.sweep)
+    record = app.window.sweeps.record
+    assert [axis.name for axis in (record.sweep.axes if record else ())] == list(example.sweep)
     assert app.window.drawer.current.title == example.tab
-    if name in ("slow-denoiser", "by-column", "one-line", "wrong-loop"):
-        app.controller.requests.set_sweep(None)  # Its lesson is in the panes.
+    assert bool(example.sweep) == (example.tab == "Sweep")
+    if name == "wrong-loop":
+        app.window.sweeps.stop()  # The rest of its lesson is in times, which tests leave alone.
     app.checked()
     assert LESSONS[name](app)
     assert app.window.banner.isVisible()
+    assert app.window.banner.message.height() >= app.window.fontMetrics().height()
     app.controller.set_filter("copy")
     assert not app.window.banner.isVisible()
 
 
-def save_results(app, path):
-    app.do("Save results")
-    dialog = app.window.findChildren(QFileDialog)[-1]
-    dialog.fileSelected.emit(str(path))
-    dialog.reject()
-
-
 def test_saved_results_are_the_command_lines_whichever_tab_is_in_front(app, photo, tmp_path):
     app.choose_filter("grey")
-    app.choose_variant(app.cards[2], "float-planar")
+    app.choose_variant(app.frames[2], "float-planar")
     app.checked()
-    save_results(app, saved := tmp_path / "window.json")
+    app.save_as("Save results", saved := tmp_path / "window.json")
     app.until(saved.exists)
     line = "-m", "kernelscope", "run", "grey", photo, "-e", "cuda", "--variant", "float-planar"
     (theirs,) = json.loads(python(*line, "--json").stdout)["results"]
@@ -189,6 +182,6 @@ def test_saved_results_are_the_command_lines_whichever_tab_is_in_front(app, phot
 
 
 def test_closing_the_window_loses_no_export_that_waits_for_its_findings(app, tmp_path):
-    save_results(app, saved := tmp_path / "window.json")
+    app.save_as("Save results", saved := tmp_path / "window.json")
     app.window.close()
     assert [each.status for each in read_record(saved).results] == ["ok"] * 3

@@ -8,7 +8,7 @@ needs_compiler = pytest.mark.skipif(not INSTALLED, reason="numba-cuda has no whe
 @needs_compiler
 def test_occupancy_follows_the_block_the_cap_and_the_card(app):
     app.controller.select(app.controller.setup.panes[2])
-    gauge, knobs = app.window.sidebar.gauge, app.window.sidebar.knobs
+    gauge, knobs = app.window.sidebar.gauge, app.window.sidebar.knobs["cuda"]
     app.choose(gauge.card, gauge.card.findText("RTX 3060"))
     app.until(lambda: gauge.figure.text().endswith("%"))
     app.type(knobs.controls["block"], "32")
@@ -20,15 +20,15 @@ def test_occupancy_follows_the_block_the_cap_and_the_card(app):
     app.choose(tab.other_card, tab.other_card.findText("Tesla K40c"))
     app.until(lambda: tab.lines[1].text().startswith("Tesla K40c"))
     assert "cannot target 3.5" in tab.notes.text()
-    assert [each.name for each in tab.plots[1].chart.series] == ["RTX 3060", "Tesla K40c"]
-    assert [p.x for p in tab.plots[1].chart.series[0].points if p.mark == "ring"] == [32]
+    assert [each.name for each in tab.plots[1].series] == ["RTX 3060", "Tesla K40c"]
+    assert [p.x for p in tab.plots[1].series[0].points if p.mark == "ring"] == [32]
     assert app.controller.workspace.cards == ["RTX 3060", "Tesla K40c"]
 
 
 @needs_compiler
 def test_code_side_by_side_and_a_warps_addresses(app):
     app.choose_filter("frame-sums")
-    app.choose_variant(app.cards[2], "column-major")
+    app.choose_variant(app.frames[2], "column-major")
     left, right = app.tab("Code").listings
     app.choose(right.pane, 2)
     app.until(lambda: "def late_sum" in right.text.toPlainText() and left.view.count() == 2)
@@ -39,11 +39,11 @@ def test_code_side_by_side_and_a_warps_addresses(app):
     memory = app.tab("Memory")
     app.until(lambda: "8-way" in memory.summary.text())
     assert "no race observed" in memory.summary.text()
-    assert len(memory.warp.drawing.spots) == 32
-    app.choose_variant(app.cards[2], "late-sum")
+    assert len(memory.warp.canvas.spots) == 32
+    app.choose_variant(app.frames[2], "late-sum")
     app.until(lambda: "no bank conflict" in memory.summary.text())
     app.controller.remove_pane(app.controller.setup.panes[2])
-    app.until(lambda: "No pane is on the CUDA engine" in memory.warp.notice)
+    app.until(lambda: "No pane is on the CUDA engine" in memory.warp.notice.text())
 
 
 def test_the_code_tab_shows_the_selected_pane(app):

@@ -1,6 +1,7 @@
 """Opens images and saves outputs, through dialogs, drops, the clipboard and recent files."""
 
 import io
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -34,6 +35,10 @@ def _from_qt(picture: QImage) -> Image:
     return Image.from_array(pixels, is_stack=False, name=PASTED, notes=notes)
 
 
+def _patterns(extensions: Iterable[str]) -> str:
+    return " ".join(f"*.{each} *.{each.upper()}" for each in extensions)
+
+
 def _paths_in(data: QMimeData) -> list[Path]:
     text = data.text().strip()
     is_path = text.startswith(("/", "\\")) or text[1:3] == ":\\"
@@ -51,13 +56,18 @@ class Documents(QObject):
         self._window, self._controller = window, controller
 
     def ask_to_open(self) -> None:
-        extensions = *EXTENSIONS, *video.EXTENSIONS, "json"
-        patterns = " ".join(f"*.{each} *.{each.upper()}" for each in extensions)
-        kinds, folder = (
-            f"Images, videos and results ({patterns})",
-            self._controller.workspace.folder,
+        kinds = (
+            f"Images, videos and results ({_patterns([*EXTENSIONS, *video.EXTENSIONS, 'json'])})"
         )
+        folder = self._controller.workspace.folder
         ask_for_file(self._window, "Open", folder, kinds, self._controller.opener.open_files)
+
+    def ask_for_clean(self) -> None:
+        kinds, controller = f"Images ({_patterns(EXTENSIONS)})", self._controller
+        title, folder = "Open a clean version of the input", controller.workspace.folder
+        ask_for_file(
+            self._window, title, folder, kinds, lambda p: controller.opener.open_clean(p[0])
+        )
 
     def fill_recent(self, menu: QMenu) -> None:
         menu.clear()
@@ -83,25 +93,25 @@ class Documents(QObject):
         elif encoded := bytes(data.data("image/png").data()):
             # Qt would decode it on the UI thread, and reduce it to 8 bits.
             limit = opener.max_pixels
-            opener.open(lambda: Opened([decode_image(io.BytesIO(encoded), PASTED, limit)]))
+            opener.choose(lambda: Opened([decode_image(io.BytesIO(encoded), PASTED, limit)]))
         elif data.hasImage() and not (picture := QImage(data.imageData())).isNull():
-            opener.open(lambda: Opened([_from_qt(picture)]))
+            opener.choose(lambda: Opened([_from_qt(picture)]))
         else:
             self._controller.problem.emit("that holds neither an image nor a file on this computer")
 
     def ask_to_save(self) -> None:
         """Ask for a path, and save the selected pane's current output there."""
         controller = self._controller
-        report, source = controller.report(controller.setup.selected), controller.source
-        if source is None or report is None or report.output is None or not report.has_picture:
+        state, source = controller.state(controller.setup.selected), controller.source
+        if source is None or state is None or state.output is None or not state.has_picture:
             return
-        output, variant, is_stack = report.output, report.case.variant, report.case.has_pages
+        output, variant, is_stack = state.output, state.case.variant, state.case.has_pages
         able = formats_for(output.dtype, is_stack)
         formats = {each: _FORMAT_NAMES[each] for each in able if each in _FORMAT_NAMES}
         name, part = f"{Path(source.image.name).stem}-{variant.filter}-{variant.name}", ""
-        if report.crop:
+        if state.crop:
             name += "-crop"
-            part = f" (only the middle {size_text(report.crop)}, which is all that ran)"
+            part = f" (only the middle {size_text(state.crop)}, which is all that ran)"
 
         def save(path: Path) -> None:
             work, done = partial(write_image, path, output, is_stack), f"Saved {path}{part}"

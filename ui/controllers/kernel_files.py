@@ -13,6 +13,7 @@ from kernelscope.engines.core.backend import LANGUAGES
 from kernelscope.engines.core.errors import InputError
 from kernelscope.engines.core.variant import KernelFile, Variant
 from kernelscope.scheduler.query import AnyQuery, AnyReply
+from kernelscope.scheduler.workflow import Answers, Fetch
 from kernelscope.ui.controllers.controller import Controller
 from kernelscope.ui.widgets.dialogs import ask_for_file, ask_where_to_save
 from kernelscope.worker.main import Answer, Failure
@@ -38,31 +39,30 @@ class Kernels(QObject):
         """The last version of each that loaded."""
         self._seen: dict[Path, KernelFile] = {}
         self._waiting: list[tuple[Callable[[], AnyQuery], Callable[[AnyReply], None]]] = []
-        self._asked: AnyQuery | None = None
         self._watch = QTimer(self, interval=WATCH_MS)
         self._watch.timeout.connect(self._look_for_changes)
         controller.opener.kernels_dropped.connect(self.load)
-        controller.reports_changed.connect(self._take_reply)
 
     def _ask(self, query: Callable[[], AnyQuery], then: Callable[[AnyReply], None]) -> None:
         """One at a time, since each load builds on the last."""
         self._waiting.append((query, then))
         self._controller.resume()
-        self._ask_next()
+        if len(self._waiting) == 1:
+            self._ask_next()
 
     def _ask_next(self) -> None:
-        self._asked = self._waiting[0][0]() if self._waiting else None
-        self._controller.requests.want(self, [self._asked] if self._asked else [])
+        query = self._waiting[0][0]()
+        self._controller.requests.start(Fetch(queries=[query]), partial(self._take_reply, query))
 
-    def _take_reply(self) -> None:
-        if self._asked is None:
+    def _take_reply(self, query: AnyQuery, answers: Answers, is_last: bool) -> None:
+        if not is_last:
             return
-        requests = self._controller.requests
-        cancelled = Failure("loading was cancelled") if requests.is_stopped else None
-        if reply := cancelled or requests.reply(self._asked):
-            self._asked = None
-            _, then = self._waiting.pop(0)
-            then(reply)
+        reply = answers.reply(query)
+        finished = self._waiting[:1] if reply else self._waiting[:]
+        for _, then in finished:
+            then(reply or Failure("loading was cancelled"))
+        del self._waiting[: len(finished)]
+        if self._waiting:
             self._ask_next()
 
     def load(self, paths: Sequence[Path]) -> None:
@@ -83,8 +83,8 @@ class Kernels(QObject):
     def _take_additions(self, path: Path, file: KernelFile, reply: AnyReply) -> None:
         controller = self._controller
         if isinstance(reply, Failure):
-            controller.variants.mark_broken(file.path, reply)
-            controller.reports_changed.emit()
+            controller.broken_files[file.path] = reply
+            controller.states_changed.emit()
             self.failed.emit(reply)
             return
         self._good[path] = file
@@ -92,19 +92,15 @@ class Kernels(QObject):
         self.loaded.emit()
         own = [variant for each in reply.value for variant in each.variants]
         self._keep_results_of_old_code(own)
-        new = controller.variants.replace_own(own, file.path)
-        sweep = controller.requests.sweep
-        if sweep and any(each.variant not in controller.variants for each in sweep.plan.curves):
-            controller.requests.set_sweep(None)
-        controller.show_variants(new)
+        controller.show_variants(own, file.path)
 
     def _keep_results_of_old_code(self, own: Sequence[Variant]) -> None:
         for pane in self._controller.setup.panes:
-            report = self._controller.report(pane)
-            if report and report.verdict:
-                variant = report.case.variant
+            state = self._controller.state(pane)
+            if state and state.has_verdict:
+                variant = state.case.variant
                 if variant.origin and variant not in own:
-                    self._controller.previous[pane] = report
+                    self._controller.previous[pane] = state
 
     def _look_for_changes(self) -> None:
         for path, seen in self._seen.items():

@@ -1,18 +1,16 @@
 """Gathers what the panes and panels want run, paces it to the worker, and keeps the replies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import Any
 
 from PySide6.QtCore import QElapsedTimer, QObject, Qt, QTimer, Signal
 
 from kernelscope.case import Case
-from kernelscope.results.file import Record
-from kernelscope.scheduler.query import AnyQuery, AnyReply, Query, Reply
-from kernelscope.scheduler.report import Report
+from kernelscope.scheduler.query import AnyQuery
 from kernelscope.scheduler.session import Session
+from kernelscope.scheduler.workflow import Answers, Outcome, Wanted, Workflow
 from kernelscope.ui.controllers.threads import Worker
 from kernelscope.viewmodel.workspace import Pane
-from kernelscope.worker.main import Value
-from kernelscope.workflows.sweep import Sweep
 
 DEBOUNCE_MS = 10
 GRACE_MS = 70
@@ -20,124 +18,118 @@ GRACE_MS = 70
 
 
 class Requests(QObject):
-    """Lives on the window's thread."""
+    """The window's side of the worker thread: what is wanted, and the answers so far."""
 
     changed = Signal()
-    """A report, a reply, or whether work is under way."""
+    """Emitted when a state, a reply, or whether work is under way has changed."""
     ready = Signal(object)
-    swept = Signal(object, object, bool)
     broke = Signal(str)
-    """These three are as the worker's."""
+    precompiling = Signal(int)
+    """These three pass on the worker's signals."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.cases: Mapping[Pane, Case] = {}
         self.submitted: Mapping[Pane, Case] = {}
         """What the worker has. It lags behind `cases` during a drag."""
-        self.sweep: Sweep | None = None
-        """The one that is under way."""
-        self.is_stopped = False
-        self._wanted: dict[object, tuple[list[AnyQuery], list[Case]]] = {}
-        self._reports: dict[Case, Report] = {}
-        self._replies: dict[AnyQuery, AnyReply | None] = {}
+        self.kept: Set[Case] = set()
+        """Cases whose results should outlast their panes, for Back."""
+        self.answers, self.is_stopped = Answers(), False
+        self._by_asker: dict[object, Wanted] = {}
+        self._workflows: dict[Workflow[Any], tuple[Callable[[Any, bool], None], Any]] = {}
+        """Each one's listener, and its latest outcome."""
         self._since_submitted = QElapsedTimer()
         self._debounce = QTimer(self, singleShot=True)
         self._debounce.timeout.connect(self._submit)
         self._worker = Worker(session)
         self._worker.ready.connect(self.ready, Qt.ConnectionType.QueuedConnection)
-        self._worker.reported.connect(self._take_reports)
-        self._worker.swept.connect(self._take_sweep)
+        self._worker.precompiling.connect(self.precompiling, Qt.ConnectionType.QueuedConnection)
+        self._worker.answered.connect(self._take_answers)
+        self._worker.advanced.connect(self._take_outcome)
         self._worker.broke.connect(self._take_breakdown)
         self._worker.start()
 
     def close(self) -> None:
-        self._debounce.stop()
-        self.is_stopped = True
+        self.stop()
         self._worker.stop()
 
     @property
     def is_busy(self) -> bool:
-        reports = map(self.report_on, self._all_cases())
-        unfinished = any(report is None or report.activity for report in reports)
-        unanswered = None in map(self.reply, self._queries())
-        return self.sweep is not None or (not self.is_stopped and (unfinished or unanswered))
+        is_waiting = not (self.is_stopped or self.answers.are_complete(self._wanted()))
+        return is_waiting or bool(self._workflows)
 
-    def report_on(self, case: Case) -> Report | None:
-        return self._reports.get(case)
+    def run(self, cases: Mapping[Pane, Case], at_once: bool = False) -> None:
+        """Run these in place of the panes' earlier cases. After a stop, all starts afresh.
 
-    def reply(self, query: Query[Value]) -> Reply[Value] | None:
-        return self._replies.get(query)
-
-    def run(self, cases: Mapping[Pane, Case]) -> None:
-        """In place of the panes' earlier cases. After a stop, everything starts afresh."""
+        With `at_once`, the work starts before the window redraws, unless a drag is under way.
+        """
         if self.is_stopped:
-            self.is_stopped, self._reports, self._replies = False, {}, {}
+            self.is_stopped, self.answers = False, Answers()
         self.cases = cases
-        self._schedule()
-        self.changed.emit()
-
-    def want(
-        self,
-        asker: object,
-        queries: Sequence[AnyQuery],
-        cases: Sequence[Case] = (),
-        at_once: bool = False,
-    ) -> None:
-        """In place of what that panel asked before."""
-        wanted = list(queries), list(cases)
-        if self._wanted.get(asker, ([], [])) == wanted:
-            return
-        self._wanted[asker] = wanted
-        if self.is_stopped:
-            return
-        if at_once:
+        if at_once and self._grace_ms() <= 0:
             self._submit()
         else:
             self._schedule()
-
-    def set_sweep(self, sweep: Sweep | None) -> None:
-        """In place of any that is under way."""
-        self.sweep = sweep
-        self._worker.sweep(sweep)
         self.changed.emit()
+
+    def want(self, asker: object, queries: Sequence[AnyQuery], cases: Sequence[Case] = ()) -> None:
+        """Ask for these, in place of what that panel asked before."""
+        if self._by_asker.get(asker, ([], [])) != (wanted := Wanted(list(cases), list(queries))):
+            self._by_asker[asker] = wanted
+            self._schedule()
+
+    def start(self, workflow: Workflow[Outcome], listen: Callable[[Outcome, bool], None]) -> None:
+        """`listen` gets each new outcome, and whether it is the last, as after a cancel."""
+        self._workflows[workflow] = listen, workflow.outcome()
+        self._worker.follow(list(self._workflows))
+        self._take_outcome(workflow, self._workflows[workflow][1], False)
+
+    def cancel(self, workflow: Workflow[Any] | None) -> None:
+        if workflow in self._workflows:
+            self._take_outcome(workflow, self._workflows[workflow][1], True)
 
     def stop(self) -> None:
         self._debounce.stop()
         self.is_stopped = True
-        self._worker.submit([])
-        self.set_sweep(None)
+        self._worker.submit(Wanted(), self.kept - set(self.cases.values()))
+        for workflow in list(self._workflows):
+            self.cancel(workflow)
+        self.changed.emit()
 
-    def _queries(self) -> list[AnyQuery]:
-        return [query for queries, _ in self._wanted.values() for query in queries]
-
-    def _all_cases(self) -> list[Case]:
-        others = (case for _, cases in self._wanted.values() for case in cases)
-        return [*self.cases.values(), *others]
+    def _wanted(self) -> Wanted:
+        others = self._by_asker.values()
+        cases = [*self.cases.values(), *(case for each in others for case in each.cases)]
+        return Wanted(cases, [query for each in others for query in each.queries])
 
     def _schedule(self) -> None:
-        if not self._debounce.isActive():
-            clock = self._since_submitted
-            grace = GRACE_MS - clock.elapsed() if clock.isValid() else 0
-            self._debounce.start(max(DEBOUNCE_MS, grace))
+        if not (self.is_stopped or self._debounce.isActive()):
+            self._debounce.start(max(DEBOUNCE_MS, self._grace_ms()))
+
+    def _grace_ms(self) -> int:
+        return GRACE_MS - self._since_submitted.elapsed() if self._since_submitted.isValid() else 0
 
     def _submit(self) -> None:
+        self._debounce.stop()
+        if self.submitted != self.cases:
+            self._since_submitted.start()
         self.submitted = self.cases
-        self._since_submitted.start()
-        self._worker.submit(self._all_cases(), self._queries())
+        self._worker.submit(self._wanted(), self.kept)
 
-    def _take_reports(
-        self, reports: dict[Case, Report], replies: dict[AnyQuery, AnyReply | None]
-    ) -> None:
+    def _take_answers(self, answers: Answers) -> None:
         if not self.is_stopped:
-            self._reports, self._replies = reports, replies
+            self.answers = answers
             self.changed.emit()
 
-    def _take_sweep(self, sweep: Sweep, record: Record, is_finished: bool) -> None:
-        if is_finished and sweep is self.sweep:
-            self.set_sweep(None)
-        self.swept.emit(sweep, record, is_finished)
+    def _take_outcome(self, workflow: Workflow[Any], outcome: object, is_last: bool) -> None:
+        if workflow in self._workflows:
+            listen, _ = self._workflows.pop(workflow)
+            if is_last:
+                self._worker.follow(list(self._workflows))
+            else:
+                self._workflows[workflow] = listen, outcome
+            listen(outcome, is_last)
+            self.changed.emit()
 
     def _take_breakdown(self, reason: str) -> None:
-        self.is_stopped, self.sweep = True, None
-        self.changed.emit()
+        self.stop()
         self.broke.emit(reason)

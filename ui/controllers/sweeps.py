@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from PySide6.QtCore import QObject, Signal
 
 from kernelscope.engines.core.errors import InputError
 from kernelscope.engines.core.image import Image
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.settings import Setting
 from kernelscope.io.opening import Opened
 from kernelscope.io.text import printable
+from kernelscope.result import Result
 from kernelscope.results.file import SIZE, Record, SweptAxis, read_record
 from kernelscope.results.plotting import can_overlay
-from kernelscope.results.result import Result
 from kernelscope.ui.controllers.controller import Controller
 from kernelscope.viewmodel.workspace import Pane, values_of
 from kernelscope.workflows.autotune import Search
@@ -23,6 +26,15 @@ from kernelscope.workflows.sweep import Curve, Plan, Sweep, check_points, count_
 
 def _has_size(axes: Sequence[SweptAxis]) -> bool:
     return any(axis.name == SIZE for axis in axes)
+
+
+class ShownSweep(NamedTuple):
+    """What the Sweep tab shows, kept for Back."""
+
+    sweep: Sweep | None
+    record: Record | None
+    baseline: Record | None
+    file_name: str
 
 
 class Sweeps(QObject):
@@ -36,18 +48,35 @@ class Sweeps(QObject):
         super().__init__(controller)
         self.record: Record | None = None
         self.baseline: Record | None = None
-        self.file_name = ""
+        self.is_running, self.file_name = False, ""
         """Where the record was read from one."""
         self._controller = controller
         self._sweep: Sweep | None = None
+        self._last_records: WeakKeyDictionary[Sweep, Record] = WeakKeyDictionary()
         self._resized: tuple[Opened, Sequence[Image]] | None = None
         """What a click on a size opened, and the whole images, which the next sweep starts from."""
-        controller.requests.swept.connect(self._take)
+        controller.setup_changed.connect(self._stop_if_edited)
         controller.opener.results_dropped.connect(self.open)
 
     @property
-    def is_running(self) -> bool:
-        return self._controller.requests.sweep is not None
+    def shown(self) -> ShownSweep:
+        return ShownSweep(self._sweep, self.record, self.baseline, self.file_name)
+
+    def restore(self, shown: ShownSweep) -> None:
+        """Show an earlier sweep. One that is still running goes on, and has its latest points."""
+        if shown.sweep is None or shown.sweep is not self._sweep:
+            self.stop()
+            self._sweep, self.record, self.baseline, self.file_name = shown
+            self.record = self._last_records.get(shown.sweep) if shown.sweep else shown.record
+            self.changed.emit()
+
+    def stop(self) -> None:
+        self._controller.requests.cancel(self._sweep)
+
+    def _stop_if_edited(self) -> None:
+        curves = self._sweep.plan.curves if self._sweep else ()
+        if any(each.variant not in self._controller.variants for each in curves):
+            self.stop()
 
     def settings(self) -> dict[str, Setting]:
         """What can be swept, the selected pane's knobs first."""
@@ -69,7 +98,8 @@ class Sweeps(QObject):
         controller = self._controller
         curves: dict[object, Curve] = {}
         setup, has_gpu = controller.setup, controller.gpus.installed
-        for curve in map(self._curve, [setup.selected] * (len(names) > 1) + setup.panes):
+        panes = [setup.selected, *setup.panes] if len(names) > 1 else setup.panes
+        for curve in map(self._curve, panes):
             if curve and all(name in curve.settings() for name in names):
                 rest = (item for item in curve.values.items() if item[0] not in names)
                 curves.setdefault((curve.variant, *rest), curve)
@@ -89,15 +119,23 @@ class Sweeps(QObject):
         card = controller.gpus.first
         return Plan(images, curves, axes, card, ready.machine, max_pixels=opener.max_pixels)
 
-    def _begin(self, kind: type[Sweep], curves: Sequence[Curve], axes: Sequence[SweptAxis]) -> None:
+    def _begin(
+        self,
+        kind: type[Sweep],
+        curves: Sequence[Curve],
+        axes: Sequence[SweptAxis],
+        is_choice: bool = True,
+    ) -> None:
         try:
-            self._sweep = kind(self._plan(curves, axes))
+            sweep = kind(self._plan(curves, axes))
         except InputError as error:
             self._controller.problem.emit(str(error))
             return
-        self.record, self.file_name = self._sweep.record(), ""
-        self._controller.requests.set_sweep(self._sweep)
-        self.changed.emit()
+        if is_choice:
+            self._controller.choosing.emit()
+        self.stop()
+        self._sweep, self.file_name = sweep, ""
+        self._controller.requests.start(sweep, partial(self._take, sweep))
         self.begun.emit()
 
     def check_typed(self, text: str, axes: Sequence[SweptAxis]) -> None:
@@ -106,29 +144,46 @@ class Sweeps(QObject):
         counts[axes[0].name] = count_values(self.settings()[axes[0].name], text)
         check_points(count_points(self._curves(list(counts)), counts))
 
-    def start(self, axes: Sequence[SweptAxis], curves: Sequence[Curve] = ()) -> None:
-        """Without `curves`, those of the panes."""
-        self._begin(Sweep, curves or self._curves([axis.name for axis in axes]), axes)
+    def start(
+        self, axes: Sequence[SweptAxis], curves: Sequence[Curve] = (), is_choice: bool = True
+    ) -> None:
+        """Sweep `curves`, or else the panes. If it `is_choice`, it is a step for Back."""
+        self._begin(Sweep, curves or self._curves([axis.name for axis in axes]), axes, is_choice)
 
     def find_best(self) -> None:
         if curve := self._curve(self._controller.setup.selected):
             self._begin(Search, [curve], [])
 
-    def _take(self, sweep: Sweep, record: Record, is_finished: bool) -> None:
-        if sweep is self._sweep:
-            self.record = record
-            is_still_wanted = self._curve(self._controller.setup.selected) in sweep.plan.curves
-            if is_finished and is_still_wanted and record.sweep and record.sweep.best is not None:
-                self.apply(record.results[record.sweep.best])
+    def _take(self, sweep: Sweep, record: Record, is_last: bool) -> None:
+        self.record = self._last_records[sweep] = record
+        self.is_running = not is_last
+        is_still_wanted = self._curve(self._controller.setup.selected) in sweep.plan.curves
+        if is_last and is_still_wanted and record.sweep and record.sweep.best is not None:
+            self.apply(record.results[record.sweep.best])
         self.changed.emit()
 
     def apply(self, result: Result) -> None:
         """Give a pane a point's variant and values, and open its size."""
         controller, sweep = self._controller, self._sweep
         engine, variant = result.engine, result.variant
-        if controller.variants.find(result.filter, engine, variant) is None:
+        if controller.variants.get(result.filter, engine, variant) is None:
             controller.problem.emit(f"{result.filter} has no {engine} variant '{variant}' here")
             return
+        taken = {each.keyword for each in registry.find_filter(result.filter).parameters}
+        if others := sorted({name.replace("-", "_") for name in result.parameters} - taken):
+            controller.problem.emit(
+                f"this point is from another {result.filter}, which takes {', '.join(others)}: "
+                "load its file first"
+            )
+            return
+        with controller.choice():
+            self._set_pane(result)
+        if sweep and _has_size(sweep.axes) and result.shape and result.status != "skipped":
+            size = result.shape[-1], result.shape[-2]
+            controller.opener.open(partial(self._resize, sweep.plan.images, size))
+
+    def _set_pane(self, result: Result) -> None:
+        controller, engine, variant = self._controller, result.engine, result.variant
         if result.filter != controller.workspace.filter_name:
             controller.set_filter(result.filter)
         setup = controller.setup
@@ -136,9 +191,6 @@ class Sweeps(QObject):
         pane = next((p for p in panes if (p.engine, p.variant) == (engine, variant)), panes[0])
         setup.parameters, pane.knobs = dict(result.parameters), dict(result.knobs)
         controller.set_variant(pane, engine, variant)
-        if sweep and _has_size(sweep.axes) and result.shape and result.status != "skipped":
-            size = result.shape[-1], result.shape[-2]
-            controller.opener.open(partial(self._resize, sweep.plan.images, size))
 
     def _resize(self, images: Sequence[Image], size: tuple[int, int]) -> Opened:
         opened = Opened([resized(each, size) for each in images])
@@ -150,7 +202,9 @@ class Sweeps(QObject):
 
         def opened(record: Record) -> None:
             if not as_baseline:
-                self._controller.requests.set_sweep(None)
+                if self.record or self._controller.source:
+                    self._controller.choosing.emit()
+                self.stop()
                 self._sweep, self.record, self.file_name = None, record, name
                 self._controller.workspace.note_opened(path)
             elif self.record is None or can_overlay(self.record, record):

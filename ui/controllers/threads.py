@@ -1,8 +1,8 @@
 """The threads that keep work off the window's own."""
 
-import threading
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -12,47 +12,45 @@ from PySide6.QtCore import QObject, Qt, QThread, Signal
 
 from kernelscope.case import Case
 from kernelscope.engines.core.errors import InputError
-from kernelscope.scheduler.query import AnyQuery
 from kernelscope.scheduler.session import Session
-from kernelscope.workflows.sweep import Sweep
+from kernelscope.scheduler.workflow import Answers, Progress, Wanted, Workflow
 
-BACKGROUND_THREADS = 2
 REFRESH_SECONDS = 0.15
 """Between updates that only move a figure or a progress bar. Repainting disturbs a timing."""
 
 
 class Worker(QThread):
-    """Drives the session. `submit` and `stop` are for the window's thread."""
+    """The thread that drives the session. Its public methods are for the window's thread."""
 
     ready = Signal(object)
-    reported = Signal(object, object)
-    """The latest request's reports by case, and its replies by query."""
-    swept = Signal(object, object, bool)
-    """A sweep, its record so far, and whether it is finished."""
+    answered = Signal(object)
+    """Emitted with the Answers to the latest request."""
+    advanced = Signal(object, object, bool)
+    """Emitted with a workflow, its outcome so far, and whether it is finished."""
     broke = Signal(str)
+    precompiling = Signal(int)
+    """Emitted with the number of variants that are left to compile in idle time."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self._lock = threading.Lock()
-        self._request: tuple[Sequence[Case], Sequence[AnyQuery]] | None = None
-        self._forget = False
-        self._sweep: Sweep | None = None
-        self._wanted_sweep: Sweep | None = None
-        self._cases: Sequence[Case] = ()
+        self._requests: deque[tuple[Wanted, Collection[Case]]] = deque()
+        self._wanted = Wanted()
+        self._workflows: Sequence[Workflow[object]] = ()
+        self._followed: dict[Workflow[object], Progress | None] = {}
+        """Each one's progress when it was last emitted, or None once it is finished."""
         self._stopping = False
         self._milestones: object = None
         self._published = 0.0
+        self._left_to_precompile = 0
 
-    def submit(self, cases: Sequence[Case], queries: Sequence[AnyQuery] = ()) -> None:
-        with self._lock:
-            self._request = cases, queries
-            self._forget |= not (cases or queries)
+    def submit(self, wanted: Wanted, kept: Collection[Case]) -> None:
+        self._requests.append((wanted, kept))
         self._session.wake()
 
-    def sweep(self, sweep: Sweep | None) -> None:
-        """In place of any that is under way. From now on, only this thread uses it."""
-        self._wanted_sweep = sweep
+    def follow(self, workflows: Sequence[Workflow[object]]) -> None:
+        """Advance these, and no others. From now on, only this thread uses them."""
+        self._workflows = workflows
         self._session.wake()
 
     def stop(self) -> None:
@@ -63,51 +61,51 @@ class Worker(QThread):
     def run(self) -> None:
         while not self._stopping:
             try:
-                self._turn()
+                self._take_requests()
+                self._advance_workflows()
+                self._publish()
+                was_ready = self._session.ready is not None
+                self._session.advance()
+                if self._session.ready and not was_ready:
+                    self.ready.emit(self._session.ready)
             except Exception as error:  # If this thread ended, the panes would freeze unexplained.
                 self._session.halt()
-                self._sweep = self._wanted_sweep = None
+                self._workflows, self._followed = (), {}
                 self.broke.emit(f"the work could not go on: {error}. Press F5 to try again.")
 
-    def _turn(self) -> None:
-        with self._lock:
-            request, self._request = self._request, None
-            forget, self._forget = self._forget, False
-        if forget:
-            self._session.submit([])
-            self._session.ask([])
-        if request is not None:
-            is_new, self._cases = request[0] != self._cases, request[0]
-            self._session.submit(request[0], retry=is_new)
-            self._session.ask(request[1])
-            self._milestones = None
-        self._go_on_sweeping()
-        self._publish()
-        had_catalogue = self._session.ready is not None
-        self._session.advance()
-        if self._session.ready and not had_catalogue:
-            self.ready.emit(self._session.ready)
+    def _take_requests(self) -> None:
+        while self._requests:
+            wanted, kept = self._requests.popleft()
+            self._session.keep(kept)
+            self._session.submit(wanted, retry=wanted.cases != self._wanted.cases)
+            self._wanted, self._milestones = wanted, None
 
-    def _go_on_sweeping(self) -> None:
-        if self._sweep is not (wanted := self._wanted_sweep):
-            if (old := self._sweep) and not old.is_finished:
-                old.stop(self._session)
-                self.swept.emit(old, old.record(), True)
-            self._sweep = wanted
-        if (sweep := self._sweep) and sweep.advance(self._session):
-            self.swept.emit(sweep, sweep.record(), sweep.is_finished)
+    def _advance_workflows(self) -> None:
+        workflows = self._workflows
+        for dropped in self._followed.keys() - set(workflows):
+            del self._followed[dropped]
+            self._session.submit(Wanted(), dropped)
+        for each in workflows:
+            if shown := self._followed.setdefault(each, Progress()):
+                is_finished = self._session.follow(each)
+                self._followed[each] = None if is_finished else each.progress
+                if is_finished or each.progress.done != shown.done:
+                    self.advanced.emit(each, each.outcome(), is_finished)
 
     def _publish(self) -> None:
-        reports, replies = self._session.reports(), self._session.replies()
-        reports = {case: each for case, each in reports.items() if not case.trial}
-        milestones = (
-            [(r.has_picture, r.verdict, r.activity, r.timing is None) for r in reports.values()],
-            [reply is None for reply in replies.values()],
-        )
-        due = time.monotonic() - self._published > REFRESH_SECONDS
-        if due or milestones != self._milestones:
+        if (left := self._session.left_to_precompile) != self._left_to_precompile:
+            self._left_to_precompile = left
+            self.precompiling.emit(left)
+        (cases, queries), (states, replies) = self._wanted, self._session.answers()
+        states = {case: states[case] for case in cases if case in states}
+        replies = {query: replies[query] for query in queries if query in replies}
+        stages = [
+            (s.has_picture, s.result.status, s.activity, not s.timing) for s in states.values()
+        ]
+        milestones = stages, list(replies)
+        if time.monotonic() - self._published > REFRESH_SECONDS or milestones != self._milestones:
             self._milestones, self._published = milestones, time.monotonic()
-            self.reported.emit(reports, replies)
+            self.answered.emit(Answers(states, replies))
 
 
 @dataclass(frozen=True)
@@ -126,9 +124,9 @@ class BackgroundTasks(QObject):
     failed = Signal(str)
     _finished = Signal(object, object)
 
-    def __init__(self) -> None:
+    def __init__(self, threads: int) -> None:
         super().__init__()
-        self._threads = ThreadPoolExecutor(BACKGROUND_THREADS)
+        self._threads = ThreadPoolExecutor(threads)
         self._newest: dict[Hashable, _BackgroundTask] = {}
         self._under_way: set[Hashable] = set()
         self._finished.connect(self._deliver, Qt.ConnectionType.QueuedConnection)

@@ -24,16 +24,16 @@ class WorstPixel(QObject):
         self._controller, self._board = controller, board
 
     def find(self) -> None:
-        report = self._controller.report(self._controller.setup.selected)
-        if report is None or (output := report.output) is None:
+        state = self._controller.state(self._controller.setup.selected)
+        if state is None or (output := state.output) is None:
             return
-        other = self._board.counterpart(report)
-        if other is None or other.crop != report.crop:
-            state = "ran on another part of the image" if other else "is not ready yet"
-            self.told.emit(f"The {self._board.against} {state}.")
+        other = self._board.counterpart(state)
+        if other is None or other.crop != state.crop:
+            reason = "ran on another part of the image" if other else "is not ready yet"
+            self.told.emit(f"The {self._board.against} {reason}.")
             return
-        search = partial(worst_of, report, output, other)
-        self._controller.background.run("worst pixel", search, partial(self._go_to, output, other))
+        search = partial(worst_of, state, output, other)
+        self._controller.drawing.run("worst pixel", search, partial(self._go_to, output, other))
 
     def _go_to(self, output: Array, other: Counterpart, worst: Worst) -> None:
         if worst.amount == 0:

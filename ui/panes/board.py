@@ -5,17 +5,18 @@ from collections.abc import Hashable
 from functools import partial
 from typing import NamedTuple
 
-from PySide6.QtCore import QSize, QSizeF
+from PySide6.QtCore import QSize, QSizeF, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QApplication, QGridLayout, QLayout, QMenu, QWidget
 
 from kernelscope.analysis.queries import trace_query
 from kernelscope.case import Case
-from kernelscope.scheduler.report import Report
+from kernelscope.scheduler.state import JobState
 from kernelscope.ui.controllers.controller import Controller
-from kernelscope.ui.panes.frame import NARROW_WIDTH, InputCard, PaneFrame
-from kernelscope.ui.panes.pane import PaneCard
+from kernelscope.ui.panes.frame import NARROW_WIDTH, InputFrame, PaneFrame
+from kernelscope.ui.panes.pane import OutputFrame
 from kernelscope.ui.panes.viewport import Viewport
+from kernelscope.viewmodel.colormaps import Display
 from kernelscope.viewmodel.difference import Against, Counterpart, counterpart
 from kernelscope.viewmodel.loaded_input import LoadedInput
 from kernelscope.viewmodel.pyramid import Picture
@@ -23,77 +24,84 @@ from kernelscope.viewmodel.scene import Mode, Scene, Viewing, compose, scene_key
 from kernelscope.viewmodel.workspace import Pane
 from kernelscope.worker.main import Answer
 
-LEAST_CARD_WIDTH = 138
+LEAST_FRAME_WIDTH = 128
 LEAST_PICTURES_HEIGHT = 112
 """The minimum height of all rows of pictures together. The tabs shrink to leave this much."""
+MOST_EXTRA_LINES = 2
 GAP = 6
 
 
 class Arrangement(NamedTuple):
-    """One candidate grid for the cards, with the sizes that it gives."""
+    """One candidate grid for the frames, with the sizes that it gives."""
 
     rows: int
     columns: int
     is_narrow: bool
     detail_lines: int
     picture: QSizeF
-    """The room that each card has for its picture."""
+    """The room that each frame has for its picture."""
     least_height: int
     """The board's minimum height in this grid."""
 
 
 class Board(QWidget):
-    """The grid of cards: one widget for the input, and one for each pane."""
+    """The grid of frames: one widget for the input, and one for each pane."""
+
+    view_changed = Signal()
+    """The mode, the counterpart or the page."""
 
     def __init__(self, controller: Controller) -> None:
         super().__init__()
         self.viewport = Viewport()
-        self.input = InputCard(self.viewport)
-        self.cards: dict[Pane, PaneCard] = {}
+        self.input = InputFrame(self.viewport)
+        self.frames: dict[Pane, OutputFrame] = {}
         self.mode, self.against = Mode.OUTPUT, Against.REFERENCE
         self.pane_menu = QMenu("&Pane", self)
-        """The selected pane's menu, which all cards share."""
+        """The selected pane's menu, which all frames share."""
         self._controller = controller
         self._asked: dict[Pane, Hashable] = {}
         self._drawn: dict[Pane, Case] = {}
-        self._arranged: tuple[list[PaneFrame], int, bool] | None = None
+        self._arranged: tuple[list[PaneFrame], int, tuple[bool, int]] | None = None
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setSpacing(GAP)
         self._grid.setSizeConstraint(QLayout.SizeConstraint.SetNoConstraint)
-        self.setMinimumWidth(4 * (LEAST_CARD_WIDTH + GAP))  # Two rows then fit all cards.
+        self.setMinimumWidth(4 * (LEAST_FRAME_WIDTH + GAP))  # Two rows then fit all frames.
         self.input.slice.valueChanged.connect(self._turn_page)
         controller.source_changed.connect(self._show_source)
+        controller.display_changed.connect(self._turn_page)
         controller.setup_changed.connect(self._show_setup)
-        controller.reports_changed.connect(self._show_reports)
+        controller.states_changed.connect(self._show_states)
         if isinstance(application := QApplication.instance(), QApplication):
             application.focusChanged.connect(self._follow_focus)
         self._show_setup()
 
     def set_mode(self, mode: Mode) -> None:
         self.mode = mode
-        self._show_reports()
+        self._show_states()
+        self.view_changed.emit()
 
     def set_against(self, against: Against) -> None:
         self.against = against
-        self._show_reports()
+        self._show_states()
+        self.view_changed.emit()
 
-    def counterpart(self, report: Report) -> Counterpart | None:
-        baseline = self._controller.report(self._controller.setup.baseline)
-        return counterpart(report, self.against, baseline)
+    def counterpart(self, state: JobState) -> Counterpart | None:
+        baseline = self._controller.state(self._controller.setup.baseline)
+        return counterpart(state, self.against, baseline)
 
     def select_next(self) -> None:
         setup = self._controller.setup
         following = setup.panes[(setup.panes.index(setup.selected) + 1) % len(setup.panes)]
         self._controller.select(following)
-        self.cards[following].view.setFocus()
+        self.frames[following].view.setFocus()
 
     def resizeEvent(self, _event: QResizeEvent) -> None:
         self._arrange()
 
     def _follow_focus(self, _old: QWidget | None, new: QWidget | None) -> None:
-        for pane, card in self.cards.items():
-            if new is not None and card.isAncestorOf(new):
+        for pane, frame in self.frames.items():
+            if new is not None and frame.isAncestorOf(new):
                 self._controller.select(pane)
 
     def _arrangement(self, count: int, columns: int) -> Arrangement:
@@ -106,10 +114,10 @@ class Board(QWidget):
         return Arrangement(rows, columns, *shape, picture, least_height)
 
     def _arrange(self) -> None:
-        """Lay the cards out in the grid that fits and shows the pictures largest."""
-        cards: list[PaneFrame] = [self.input, *self.cards.values()]
-        most_columns = min(len(cards), max(1, (self.width() + GAP) // (LEAST_CARD_WIDTH + GAP)))
-        options = [self._arrangement(len(cards), n) for n in range(1, most_columns + 1)]
+        """Lay the frames out in the grid that fits and shows the pictures largest."""
+        frames: list[PaneFrame] = [self.input, *self.frames.values()]
+        most_columns = min(len(frames), max(1, (self.width() + GAP) // (LEAST_FRAME_WIDTH + GAP)))
+        options = [self._arrangement(len(frames), n) for n in range(1, most_columns + 1)]
         least_height = min(each.least_height for each in options)
         self.setMinimumHeight(least_height)
         size, height = self.viewport.size, max(self.height(), least_height)
@@ -117,13 +125,18 @@ class Board(QWidget):
             (each for each in options if each.least_height <= height),
             key=lambda a: min(a.picture.width() / size.width(), a.picture.height() / size.height()),
         )
-        if self._arranged == (arranged := (cards, best.columns, best.is_narrow)):
+        # Height that the pictures cannot use goes to the text under them.
+        used = max(best.picture.width() * size.height() / size.width(), LEAST_PICTURES_HEIGHT)
+        spare = best.picture.height() - used
+        extra_lines = min(max(0, int(spare // self.fontMetrics().height())), MOST_EXTRA_LINES)
+        shape = best.is_narrow, best.detail_lines + extra_lines
+        if self._arranged == (arranged := (frames, best.columns, shape)):
             return
         self._arranged = arranged
-        for index, card in enumerate(cards):
-            card.set_shape(best.is_narrow, best.detail_lines)
-            self._grid.removeWidget(card)
-            self._grid.addWidget(card, *divmod(index, best.columns))
+        for index, frame in enumerate(frames):
+            frame.set_shape(*shape)
+            self._grid.removeWidget(frame)
+            self._grid.addWidget(frame, *divmod(index, best.columns))
         for line in range(max(self._grid.columnCount(), self._grid.rowCount())):
             self._grid.setColumnStretch(line, line < best.columns)
             self._grid.setRowStretch(line, line < best.rows)
@@ -133,139 +146,144 @@ class Board(QWidget):
             rows, cols = source.picture.values.shape[:2]
             self.viewport.show_input(QSize(cols, rows))
             self.input.show_source(source)
-            self._controller.background.drop(self.input)
+            self._controller.drawing.drop(self.input)
             self._show_input(source.picture)
-            for pane in self.cards:
+            for pane in self.frames:
                 self._clear(pane)
-            if self.input.slice.value() != len(source.pages) // 2:
+            is_middle = self.input.slice.value() == len(source.pages) // 2
+            if not is_middle or self._controller.display != Display():
                 self._turn_input(source)
             self._arrange()
 
     def _turn_input(self, source: LoadedInput) -> None:
-        work = partial(source.picture_of, self.input.slice.value())
-        self._controller.background.run(self.input, work, self._show_input)
+        work = partial(source.picture_of, self.input.slice.value(), self._controller.display)
+        self._controller.drawing.run(self.input, work, self._show_input)
 
     def _show_input(self, picture: Picture) -> None:
         self.input.show_page(picture)
-        for card in self.cards.values():
-            card.view.backdrop = picture
-            card.view.update()
+        for frame in self.frames.values():
+            frame.view.show_backdrop(picture)
 
     def _turn_page(self) -> None:
         if source := self._controller.source:
             self._turn_input(source)
-            self._show_reports()
+            self._show_states()
+            self.view_changed.emit()
 
-    def _new_card(self, pane: Pane) -> PaneCard:
-        card, controller = PaneCard(pane, self.viewport, self.pane_menu), self._controller
-        card.view.backdrop = self.input.view.scene.picture
-        card.variant_chosen.connect(controller.set_variant)
-        card.picked.connect(controller.select)
-        card.full_asked.connect(controller.run_in_full)
-        return card
+    def _new_frame(self, pane: Pane) -> OutputFrame:
+        frame, controller = OutputFrame(pane, self.viewport, self.pane_menu), self._controller
+        frame.view.show_backdrop(self.input.view.scene.picture)
+        frame.variant_chosen.connect(controller.set_variant)
+        frame.picked.connect(controller.select)
+        frame.full_asked.connect(controller.run_in_full)
+        return frame
 
-    def _assign_cards(self) -> None:
-        """Give each pane a card. Spare cards are reused, since creating them stalls the window."""
+    def _assign_frames(self) -> None:
+        """Give each pane a frame. Spare ones are reused, since creating them stalls the window."""
         panes = self._controller.setup.panes
-        spare = [card for pane, card in self.cards.items() if pane not in panes]
-        for card in spare:
-            self._clear(card.pane)
-            if card.isAncestorOf(self.focusWidget()):
+        spare = [frame for pane, frame in self.frames.items() if pane not in panes]
+        for frame in spare:
+            self._clear(frame.pane)
+            if frame.isAncestorOf(self.focusWidget()):
                 self.input.view.setFocus()  # Or focus would pass to another pane, and select it.
-        cards = {}
+        frames = {}
         for pane in panes:
-            card = self.cards.get(pane) or (spare.pop(0) if spare else self._new_card(pane))
-            card.pane = pane
-            cards[pane] = card
-        self.cards = cards
-        for card in spare:
-            self._grid.removeWidget(card)
-            card.hide()
-            card.deleteLater()
+            frame = self.frames.get(pane) or (spare.pop(0) if spare else self._new_frame(pane))
+            frame.pane = pane
+            frames[pane] = frame
+        self.frames = frames
+        for frame in spare:
+            self._grid.removeWidget(frame)
+            frame.hide()
+            frame.deleteLater()
 
     def _show_setup(self) -> None:
         controller = self._controller
-        self._assign_cards()
-        for number, (pane, card) in enumerate(self.cards.items(), 1):
+        self._assign_frames()
+        for number, (pane, frame) in enumerate(self.frames.items(), 1):
             ladder = controller.variants.ladder(controller.workspace.filter_name, pane.engine)
-            card.show_setup(number, ladder, pane is controller.setup.selected)
+            frame.show_setup(number, ladder, pane is controller.setup.selected)
         self._arrange()
-        self._bring_focus(self.cards[controller.setup.selected])
-        self._show_reports()
+        self._bring_focus(self.frames[controller.setup.selected])
+        self._show_states()
 
-    def _bring_focus(self, selected: PaneCard) -> None:
+    def _bring_focus(self, selected: OutputFrame) -> None:
         """Move focus to the selected pane, or closing a menu would reselect the focused one."""
         focus = self.window().focusWidget()
-        if any(card is not selected and card.isAncestorOf(focus) for card in self.cards.values()):
+        if any(
+            frame is not selected and frame.isAncestorOf(focus) for frame in self.frames.values()
+        ):
             selected.view.setFocus()
 
-    def _show_reports(self) -> None:
+    def _show_states(self) -> None:
         controller, source = self._controller, self._controller.source
         self.input.show_progress(controller.opener.is_busy)
-        reports = {pane: controller.report(pane) for pane in self.cards}
+        states = {pane: controller.state(pane) for pane in self.frames}
         is_stopped = controller.requests.is_stopped
-        for pane, card in self.cards.items():
-            if (report := reports[pane]) is None:
-                is_current = source and source.filter_name == controller.workspace.filter_name
-                card.show_nothing(source.refusal if source and is_current else "", is_stopped)
+        for pane, frame in self.frames.items():
+            if (state := states[pane]) is None:
+                is_current = source and source.filter is controller.workspace.filter
+                frame.show_nothing(source.refusal if source and is_current else "", is_stopped)
             else:
-                card.show_report(report, reports[controller.setup.baseline], is_stopped)
-                self._draw(pane, report)
-                self._show_history(pane, report)
-        self._show_races(reports)
+                frame.show_state(state, states[controller.setup.baseline], is_stopped)
+                self._draw(pane, state)
+                self._show_result_before_edit(pane, state)
+        self._show_races(states)
 
-    def _show_races(self, reports: dict[Pane, Report | None]) -> None:
-        """Trace users' kernels for data races, which the emulator's fixed thread order hides."""
+    def _show_races(self, states: dict[Pane, JobState | None]) -> None:
+        """Trace users' kernels and pitfalls for races, which the emulator's thread order hides."""
         asked = {
             pane: trace_query(each.case)
-            for pane, each in reports.items()
-            if each and each.emulated and each.is_right and each.case.variant.origin
+            for pane, each in states.items()
+            if each and each.result.emulated and each.is_right
+            if each.case.variant.origin or each.case.variant.pitfall
         }
         self._controller.requests.want(self, list(asked.values()))
         for pane, query in asked.items():
-            reply = self._controller.requests.reply(query)
+            reply = self._controller.requests.answers.reply(query)
             if isinstance(reply, Answer) and reply.value.count_of("race"):
-                self.cards[pane].show_race()
+                self.frames[pane].show_race()
 
-    def _show_history(self, pane: Pane, report: Report) -> None:
-        card, previous = self.cards[pane], self._controller.previous.get(pane)
+    def _show_result_before_edit(self, pane: Pane, state: JobState) -> None:
+        frame, previous = self.frames[pane], self._controller.previous.get(pane)
         if broken := self._controller.broken(pane):
-            card.show_stale(report if report.verdict else previous, broken.reason, broken.details)
-        elif previous and report.failure:
-            card.show_stale(previous, report.failure, report.details)
-        elif previous and report.verdict:
-            card.show_previous(previous)
+            frame.show_stale(state if state.has_verdict else previous, broken)
+        elif previous and state.failure:
+            frame.show_stale(previous, state.failure)
+        elif previous and state.has_verdict:
+            frame.show_previous(previous)
 
     def _clear(self, pane: Pane) -> None:
-        self._controller.background.drop(pane)
+        self._controller.drawing.drop(pane)
         self._asked.pop(pane, None)
         self._drawn.pop(pane, None)
-        self.cards[pane].show_scene(Scene())
+        self.frames[pane].show_scene(Scene())
 
-    def _draw(self, pane: Pane, report: Report) -> None:
+    def _draw(self, pane: Pane, state: JobState) -> None:
         controller, source = self._controller, self._controller.source
-        has_failed = report.failure and pane not in controller.previous
-        if source is None or report.skipped or has_failed:
+        keeps_picture = state.has_failed and pane in controller.previous
+        if source is None or (state.failure and not keeps_picture):
             self._clear(pane)
             return
         # Only an emulated picture is shown as it fills in: drawing would disturb a timed run.
-        is_ready = report.has_picture or bool(report.emulated and report.progress)
-        if drawn := report if is_ready else controller.overtaken(pane):
-            viewing = Viewing(source.levels, self.input.slice.value(), self.mode, self.against)
+        is_ready = state.has_picture or bool(state.result.emulated and state.progress)
+        if drawn := state if is_ready else controller.previous_value_state(pane):
+            page = self.input.slice.value()
+            viewing = Viewing(source.levels, controller.display, page, self.mode, self.against)
             other = self.counterpart(drawn)
             if self._asked.get(pane) != (key := scene_key(drawn, viewing, other)):
                 self._asked[pane] = key
                 work = partial(compose, drawn, viewing, other)
-                controller.background.run(pane, work, partial(self._take_scene, pane, drawn.case))
+                controller.drawing.run(pane, work, partial(self._take_scene, pane, drawn.case))
         self._mark_if_outdated(pane)
 
     def _take_scene(self, pane: Pane, case: Case, scene: Scene) -> None:
         if scene.picture or scene.caption:  # An emulation may not have finished its first row.
             self._drawn[pane] = case
-            self.cards[pane].show_scene(scene)
+            self.frames[pane].show_scene(scene)
             self._mark_if_outdated(pane)
 
     def _mark_if_outdated(self, pane: Pane) -> None:
-        report = self._controller.report(pane)
-        is_current = report and not report.failure and self._drawn.get(pane) == report.case
-        self.cards[pane].set_outdated(not is_current or bool(self._controller.broken(pane)))
+        state = self._controller.state(pane)
+        is_current = state and not state.has_failed and self._drawn.get(pane) == state.case
+        self.frames[pane].set_outdated(not is_current or bool(self._controller.broken(pane)))

@@ -1,4 +1,4 @@
-"""The frame around every picture, and the input's card. A pane's card is in `pane.py`."""
+"""The frame around every picture, and the input's frame. A pane's frame is in `pane.py`."""
 
 from collections.abc import Sequence
 
@@ -13,40 +13,43 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from kernelscope.ui.panes.picture_view import PictureView
+from kernelscope.ui.panes.view import PaneView
 from kernelscope.ui.panes.viewport import Viewport
 from kernelscope.ui.widgets.basic import ClippedLabel, label, row_of
 from kernelscope.viewmodel.loaded_input import LoadedInput
 from kernelscope.viewmodel.pyramid import Picture
 from kernelscope.viewmodel.scene import Scene
 
-NARROW_WIDTH = 240
-"""In a narrower card, the header and the headline take two lines each."""
+NARROW_WIDTH = 225
+"""In a narrower frame, the header takes two lines, and the headline three."""
 HEADER_HEIGHT, NARROW_HEADER_HEIGHT = 34, 60
 _EDGES = 12
 """The height of the borders, the progress bar and the footer's margins."""
 
 
 class PaneFrame(QFrame):
-    """The frame of a card: a header, a picture, a headline and detail, aligned across cards."""
+    """A header, a picture, a headline and its detail, which line up from frame to frame."""
 
     def __init__(self, viewport: Viewport) -> None:
         super().__init__()
         self.setProperty("role", "card")
         self._top = QWidget(self)
-        self.view = PictureView(viewport)
+        self.view = PaneView(viewport)
         self.progress = QProgressBar(textVisible=False)
         self.progress.setFixedHeight(3)
+        policy = self.progress.sizePolicy()
+        policy.setRetainSizeWhenHidden(True)
+        self.progress.setSizePolicy(policy)
+        self._progress = 100, 0
         self.detail = ClippedLabel("muted")
         self.header, self.headline = QHBoxLayout(self._top), QHBoxLayout()
         self.header.setContentsMargins(8, 3, 6, 3)
         self.header.setSpacing(4)
-        self.last_line = row_of(self.detail)
         footer = QVBoxLayout()
         footer.setContentsMargins(9, 2, 7, 5)
         footer.setSpacing(0)
         footer.addLayout(self.headline)
-        footer.addLayout(self.last_line)
+        footer.addWidget(self.detail)
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
         column.setSpacing(0)
@@ -57,7 +60,7 @@ class PaneFrame(QFrame):
 
     def trim(self, is_narrow: bool, detail_lines: int) -> int:
         """The height of everything but the picture, in the given layout."""
-        text = (1 + is_narrow + detail_lines) * self.fontMetrics().height()
+        text = (1 + 2 * is_narrow + detail_lines) * self.fontMetrics().height()
         return (NARROW_HEADER_HEIGHT if is_narrow else HEADER_HEIGHT) + text + _EDGES
 
     def set_shape(self, is_narrow: bool, detail_lines: int) -> None:
@@ -69,12 +72,17 @@ class PaneFrame(QFrame):
         self.detail.set_lines(detail_lines)
 
     def show_progress(self, busy: bool, share: float | None = None) -> None:
-        self.progress.setRange(0, 0 if busy and share is None else 100)
-        self.progress.setValue(round(100 * share) if busy and share else 0)
+        shown = 0 if busy and share is None else 100, round(100 * share) if busy and share else 0
+        # Under a style sheet, Qt goes on animating a bar that was once busy until it is hidden.
+        self.progress.setVisible(busy)
+        if shown != self._progress:  # Setting it repaints it at once.
+            self._progress = shown
+            self.progress.setRange(0, shown[0])
+            self.progress.setValue(shown[1])
 
 
-class InputCard(PaneFrame):
-    """The card that shows the input image, with a slider for its slices."""
+class InputFrame(PaneFrame):
+    """The frame that shows the input image, with a slider for its slices."""
 
     def __init__(self, viewport: Viewport) -> None:
         super().__init__(viewport)
@@ -94,7 +102,8 @@ class InputCard(PaneFrame):
         super().set_shape(is_narrow, detail_lines)
         self.header.setStretch(0, is_narrow)
         self.name.setContentsMargins(0 if is_narrow else 4, 0, 0, 0)
-        self.summary.set_lines(1 + is_narrow)
+        self.summary.set_lines(1 + 2 * is_narrow)
+        self.name.set_lines(1 + is_narrow)
 
     def show_source(self, source: LoadedInput) -> None:
         self.name.show_text(source.image.name)

@@ -1,4 +1,4 @@
-"""A pane's card: its engine and variant, its picture, and how its run is going."""
+"""A pane's frame: its engine and variant, its picture, and how its run is going."""
 
 from collections.abc import Sequence
 
@@ -6,13 +6,14 @@ from PySide6.QtCore import QElapsedTimer, Qt, QTimer, Signal
 from PySide6.QtGui import QContextMenuEvent, QMouseEvent, QResizeEvent
 from PySide6.QtWidgets import QComboBox, QMenu, QSizePolicy, QToolButton, QVBoxLayout
 
+from kernelscope.analysis.format import counted
 from kernelscope.engines.core.knobs import ENGINES
 from kernelscope.engines.core.variant import Variant
 from kernelscope.measure.crop import size_text
 from kernelscope.measure.timing import Comparison
+from kernelscope.result import speedup
 from kernelscope.results import format as wording
-from kernelscope.results.result import status_of
-from kernelscope.scheduler.report import Report
+from kernelscope.scheduler.state import JobState
 from kernelscope.scheduler.step import Activity
 from kernelscope.ui.help import term_tooltip
 from kernelscope.ui.panes.frame import PaneFrame
@@ -29,18 +30,17 @@ from kernelscope.ui.widgets.basic import (
 )
 from kernelscope.viewmodel.scene import Scene
 from kernelscope.viewmodel.workspace import Pane
+from kernelscope.worker.main import Failure
 
 TIME_HELP = tip("The median wall-clock time, without compiling. ≈ marks an estimate from a crop.")
-BRIEF_GAINS = {Comparison.SAME: "no difference", Comparison.TOO_NOISY: "too noisy"}
-"""A card has little room. The tooltip keeps the whole phrase."""
-MENU_BUTTON_WIDTH = 165
-"""Of the narrowest card that has one."""
+MENU_BUTTON_WIDTH = 260
+"""Of the narrowest frame that has one."""
 FADE_MS = 250
 """An outdated picture fades after this long. A quick kernel has replaced it by then."""
 
 
-class PaneCard(PaneFrame):
-    """Each of its signals gives its pane first."""
+class OutputFrame(PaneFrame):
+    """The frame that shows one pane. Each of its signals gives that pane first."""
 
     variant_chosen = Signal(object, str, str)
     picked = Signal(object)
@@ -74,11 +74,12 @@ class PaneCard(PaneFrame):
         self.view.setAccessibleName("Output picture")
 
         self.verdict, self.time, self.gain = label(), label(), ClippedLabel("heading")
-        self.headline.addWidget(self.verdict)
-        self.headline.addLayout(row_of(self.time, self.gain), 1)
         self.details = DetailsButton()
         self.details.setFixedHeight(self.fontMetrics().height())
-        self.last_line.addWidget(self.details, 0, Qt.AlignmentFlag.AlignTop)
+        self.headline.addWidget(self.verdict)
+        self.headline.addWidget(self.time)
+        self.headline.addLayout(row_of(self.gain, self.details), 1)
+
         about = "Run it on the whole image, however long that takes"
         self.run_full = button("Run in full", about, self._ask_for_full, "overlay")
         corner = QVBoxLayout(self.view)
@@ -161,40 +162,46 @@ class PaneCard(PaneFrame):
         self.details.offer("")
         self.show_progress(not refusal and not stopped)
 
-    def show_report(self, report: Report, baseline: Report | None, stopped: bool) -> None:
-        busy = bool(report.activity) and not stopped
-        doing = f"{report.activity}…" if busy else report.activity or ""
-        detail, notice = _detail(report), ""
-        printed = report.printed and f"It printed:\n{report.printed}"
-        wrong = sentence(report.message) if status_of(report) == "wrong" else ""
-        self.details.offer("\n\n".join(filter(None, (wrong, report.details, printed))))
-        if report.failure or report.skipped:
-            notice = sentence(report.message)
-        elif report.activity == Activity.COMPILING:
+    def show_state(self, state: JobState, baseline: JobState | None, stopped: bool) -> None:
+        busy = bool(state.activity) and not stopped
+        doing = f"{state.activity}…" if busy else state.activity or ""
+        detail, notice = _detail(state), ""
+        printed = state.result.printed and f"It printed:\n{state.result.printed}"
+        wrong = sentence(state.result.message) if state.result.status == "wrong" else ""
+        details = state.failure.details if state.failure else ""
+        self.details.offer("\n\n".join(filter(None, (wrong, details, printed))))
+        if state.failure:
+            notice = sentence(state.result.message)
+        elif state.activity == Activity.COMPILING:
             if not self._compiling.isValid():
                 self._compiling.start()
             notice = f"Compiling… {self._compiling.elapsed() // 1000} s"
+            if count := state.functions_compiled:
+                notice += f"\n{counted(count, 'function')} so far"
             detail = "A kernel is compiled when it is first used."
-        if report.activity != Activity.COMPILING:
+        if state.activity != Activity.COMPILING:
             self._compiling.invalidate()
-        cells = wording.live_cells(report, baseline)
-        self._show(status_of(report), cells.verdict or doing, detail, notice)
-        self.time.setText("" if report.activity == Activity.EMULATING else cells.time)
-        self.time.setToolTip(term_tooltip("Emulated") if report.emulated else TIME_HELP)
-        gain = None if report is baseline else wording.speedup_of(report, baseline)
+        cells = wording.cells_against(state.result, baseline.result if baseline else None)
+        self._show(state.result.status, cells.verdict or doing, detail, notice)
+        self.time.setText("" if state.activity == Activity.EMULATING else cells.time)
+        self.time.setToolTip(term_tooltip("Emulated") if state.result.emulated else TIME_HELP)
+        gain = (
+            None
+            if state is baseline
+            else speedup(state.result, baseline.result if baseline else None)
+        )
         self.gain.show_text(cells.speedup)
-        if gain and gain.comparison in BRIEF_GAINS:
-            self.gain.setText(BRIEF_GAINS[gain.comparison])
+        self.gain.setText(wording.BRIEF_SPEEDUPS.get(cells.speedup, cells.speedup))
         is_ratio = gain and gain.comparison is Comparison.DIFFERENT
         restyle(self.gain, "role", "heading" if is_ratio else "muted")
-        self.run_full.setVisible(report.crop is not None and not report.failure)
-        # An animated bar would be repainted all through a timing.
-        has_bar = busy and report.activity not in (Activity.TIMING, Activity.WAITING)
-        self.show_progress(has_bar, report.progress or (None if notice else 0))
+        self.run_full.setVisible(state.crop is not None and not state.has_failed)
+        # The bar is never animated, which would take time from a timing or from the compiler.
+        has_bar = busy and state.activity not in (Activity.TIMING, Activity.WAITING)
+        self.show_progress(has_bar, state.progress or 0)
 
-    def show_previous(self, previous: Report) -> None:
+    def show_previous(self, previous: JobState) -> None:
         """Beside the present time, after the kernel's file has changed."""
-        if time := wording.live_cells(previous).time if previous.timing else "":
+        if time := wording.cells_of(previous.result).time if previous.timing else "":
             self.detail.show_text(f"Was {time} before the edit. {self.detail.text()}")
 
     def show_race(self) -> None:
@@ -202,24 +209,27 @@ class PaneCard(PaneFrame):
         restyle(self.gain, "role", "wrong")
         self.detail.show_text("Right in the emulator's order, but threads race: see the Why tab.")
 
-    def show_stale(self, last_good: Report | None, reason: str, details: str) -> None:
+    def show_stale(self, last_good: JobState | None, failure: Failure) -> None:
         """The file no longer works, so what is shown is from before."""
-        was = last_good and " ".join(wording.live_cells(last_good)[:2])
-        self._show("failed", "! Stale", f"Before the edit: {was}" if was else "", sentence(reason))
+        was = last_good and " ".join(wording.cells_of(last_good.result)[:2])
+        detail = f"Before the edit: {was}" if was else ""
+        self._show("failed", "! Stale", detail, sentence(failure.reason))
         self._hide_figures()
-        self.details.offer(details)
+        self.details.offer(failure.details)
 
 
-def _detail(report: Report) -> str:
-    if report.failure:
+def _detail(state: JobState) -> str:
+    if state.has_failed:
         return "F5 runs it again."
-    if report.skipped:
+    if state.failure:
         return "Its registers, occupancy, code and findings are in the tabs."
-    if report.verdict:
-        values, message = wording.live_cells(report).values, sentence(report.message)
-        if printed := " ".join(report.printed.split()):
+    if state.has_verdict:
+        values, message = wording.cells_of(state.result).values, sentence(state.result.message)
+        if state.result.psnr_db is not None:
+            values = ", ".join(filter(None, (values, f"PSNR {wording.psnr_text(state.result)}")))
+        if printed := " ".join(state.result.printed.split()):
             return f"{message}. It printed: {printed[:200]}"
-        return ". ".join(filter(None, (values, message) if report.is_right else (message, values)))
-    if report.crop:
-        return f"Too slow for the whole image, so it runs on the middle {size_text(report.crop)}."
-    return "No GPU here, so the kernel runs on the CPU, untimed." if report.emulated else ""
+        return ". ".join(filter(None, (values, message) if state.is_right else (message, values)))
+    if state.crop:
+        return f"Too slow for the whole image, so it runs on the middle {size_text(state.crop)}."
+    return "No GPU here, so the kernel runs on the CPU, untimed." if state.result.emulated else ""

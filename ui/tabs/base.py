@@ -7,10 +7,13 @@ from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from kernelscope.case import Case
+from kernelscope.plots.spec import Plot
 from kernelscope.scheduler.query import AnyQuery, Query
 from kernelscope.ui.controllers.controller import Controller
 from kernelscope.ui.theme import colours
 from kernelscope.ui.widgets.basic import sentence
+from kernelscope.ui.widgets.plot_view import PlotView
+from kernelscope.viewmodel.workspace import TabId
 from kernelscope.worker.main import Answer, Value
 
 NOTHING_RAN = "Nothing has run."
@@ -19,9 +22,11 @@ NOTHING_RAN = "Nothing has run."
 class Tab(QWidget):
     """A page of the drawer. It asks its queries, and redraws, only while it is visible."""
 
-    title: str
+    title: TabId
     help: str
-    wanted_height = 300
+    wanted_height = 260
+    adds_to_usual_plots = False
+    """Whether an export has its plots after the results' usual ones, and not in their place."""
 
     def __init__(self, controller: Controller) -> None:
         super().__init__()
@@ -30,8 +35,12 @@ class Tab(QWidget):
         self.column.setContentsMargins(8, 5, 8, 5)
         self.column.setSpacing(4)
         self._shown: Hashable = None
-        for signal in controller.setup_changed, controller.reports_changed:
+        for signal in controller.setup_changed, controller.states_changed:
             signal.connect(self.update_tab)
+
+    @property
+    def plots(self) -> list[Plot]:
+        return [view.plot for view in self.findChildren(PlotView) if view.plot]
 
     def queries(self) -> Sequence[AnyQuery]:
         return ()
@@ -40,7 +49,7 @@ class Tab(QWidget):
         """Any that it needs run, beside the panes'."""
         return ()
 
-    def state(self) -> Hashable:
+    def cache_key(self) -> Hashable:
         """What `refresh` depends on, beside its queries' answers and the theme."""
         return None
 
@@ -51,8 +60,10 @@ class Tab(QWidget):
         if self.isVisible():
             queries, requests = self.queries(), self.controller.requests
             requests.want(self, queries, self.cases())
-            answers = tuple((each, id(requests.reply(each))) for each in queries)
-            if (shown := (self.state(), answers, requests.is_stopped, colours())) != self._shown:
+            answers = tuple((each, id(requests.answers.reply(each))) for each in queries)
+            if (
+                shown := (self.cache_key(), answers, requests.is_stopped, colours())
+            ) != self._shown:
                 self._shown = shown
                 self.refresh()
                 # Where there is less room it is cut off, and its parts do not overlap.
@@ -60,7 +71,7 @@ class Tab(QWidget):
 
     def answer(self, query: Query[Value]) -> tuple[Value | None, str]:
         """Its answer, or else what to say in its place."""
-        reply = self.controller.requests.reply(query)
+        reply = self.controller.requests.answers.reply(query)
         if isinstance(reply, Answer):
             return reply.value, ""
         return None, sentence(reply.reason) if reply else self.waiting_for(query.label)

@@ -18,7 +18,7 @@ from kernelscope.ui.help import term_tooltip
 from kernelscope.ui.tabs.base import NOTHING_RAN, Tab
 from kernelscope.ui.theme import colours
 from kernelscope.ui.widgets.basic import Choices, ClippedLabel, row_of
-from kernelscope.viewmodel.workspace import Pane, Setup
+from kernelscope.viewmodel.workspace import Pane, Setup, TabId
 
 SOURCE = "Source"
 LISTING_GAP = 24
@@ -108,9 +108,9 @@ class Listing(QWidget):
 class CodeTab(Tab):
     """Shows the selected pane's source beside its machine code."""
 
-    title = "Code"
+    title = TabId.CODE
     help = "Each pane's source, and what the compiler made of it"
-    wanted_height = 360
+    wanted_height = 300
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
@@ -146,7 +146,7 @@ class CodeTab(Tab):
         self._follow_selection()
         return [each for each in map(self._query, self.listings) if each]
 
-    def state(self) -> Hashable:
+    def cache_key(self) -> Hashable:
         boxes = (box for each in self.listings for box in (each.kernel, each.view))
         return tuple(box.currentIndex() for box in boxes)
 

@@ -7,6 +7,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFrame, QSplitter, QTabWidget, QVBoxLayout
 
 from kernelscope.ui.tabs.base import Tab
+from kernelscope.viewmodel.workspace import TabId
 
 
 class Drawer(QFrame):
@@ -17,7 +18,7 @@ class Drawer(QFrame):
         self.setProperty("role", "card")
         self.pages, self._splitter = QTabWidget(documentMode=True), splitter
         self._tabs = {tab.title: tab for tab in tabs}
-        self._dragged: dict[str, int] = {}
+        self._dragged: dict[TabId, int] = {}
         self.pages.tabBar().setDrawBase(False)
         self.pages.tabBar().setExpanding(False)
         self.pages.tabBar().setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -31,18 +32,18 @@ class Drawer(QFrame):
         self.pages.currentChanged.connect(self.fit)
         splitter.splitterMoved.connect(self._remember)
 
-    def __getitem__(self, title: str) -> Tab:
+    def __getitem__(self, title: TabId) -> Tab:
         return self._tabs[title]
 
     @property
-    def titles(self) -> list[str]:
+    def titles(self) -> list[TabId]:
         return list(self._tabs)
 
     @property
     def current(self) -> Tab:
         return self._tabs[self.titles[self.pages.currentIndex()]]
 
-    def show_tab(self, title: str) -> None:
+    def show_tab(self, title: TabId) -> None:
         self.pages.setCurrentWidget(self._tabs[title])
 
     def minimumSizeHint(self) -> QSize:

@@ -8,14 +8,15 @@ from PySide6.QtWidgets import QHBoxLayout, QHeaderView, QTreeWidget, QTreeWidget
 from kernelscope.analysis import format as words
 from kernelscope.analysis.queries import trace_query
 from kernelscope.engines.cuda.traces import Access, Trace
-from kernelscope.plots.warp import WarpChart
+from kernelscope.plots.warp import warp_plots
 from kernelscope.scheduler.query import AnyQuery
 from kernelscope.ui.controllers.controller import Controller
 from kernelscope.ui.help import term_tooltip
 from kernelscope.ui.tabs.base import Tab
 from kernelscope.ui.theme import colours
 from kernelscope.ui.widgets.basic import ClippedLabel, label, row_of, sentence, tip
-from kernelscope.ui.widgets.chart_view import ChartView
+from kernelscope.ui.widgets.plot_view import PlotView
+from kernelscope.viewmodel.workspace import TabId
 
 TERMS = "Load efficiency", "Bank conflict", "Race"
 
@@ -23,14 +24,15 @@ TERMS = "Load efficiency", "Bank conflict", "Race"
 class MemoryTab(Tab):
     """Shows a CUDA pane's memory trace: coalescing, bank conflicts and races."""
 
-    title = "Memory"
+    title = TabId.MEMORY
     help = "Sectors, bank conflicts and races of a CUDA kernel, by source line"
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         self.subject, self.summary = label(role="heading"), ClippedLabel()
         self.problems, self.note = ClippedLabel("problem", lines=2), ClippedLabel("muted")
-        self.accesses, self.warp = QTreeWidget(), ChartView("One warp's addresses")
+        self.accesses, self.warp = QTreeWidget(), PlotView("One warp's addresses")
+        self.block = PlotView("The warp in its block")
         self.accesses.setAccessibleName("Accesses")
         self.accesses.setHeaderLabels(["Line", "Access", "Kind", "For a warp", "Kernel"])
         headings = self.accesses.headerItem()
@@ -45,8 +47,9 @@ class MemoryTab(Tab):
         self._chosen: tuple[object, ...] = ()
         self._notice = ""
         middle = QHBoxLayout()
-        middle.addWidget(self.accesses, 1)
-        middle.addWidget(self.warp, 1)
+        middle.addWidget(self.accesses, 9)
+        middle.addWidget(self.block, 3)
+        middle.addWidget(self.warp, 7)
         self.column.addLayout(row_of(self.subject, self.summary))
         self.column.addWidget(self.problems)
         self.column.addLayout(middle, 1)
@@ -55,7 +58,7 @@ class MemoryTab(Tab):
     def queries(self) -> list[AnyQuery]:
         return [trace_query(case)] if (case := self.controller.cuda_case) else []
 
-    def state(self) -> Hashable:
+    def cache_key(self) -> Hashable:
         return self.controller.setup.cuda_title
 
     def refresh(self) -> None:
@@ -84,9 +87,13 @@ class MemoryTab(Tab):
     def _draw(self) -> None:
         if 0 <= (row := self.accesses.currentIndex().row()) < len(self._listed):
             self._chosen = _identity(self._listed[row])
-            self.warp.show_chart(WarpChart(self._listed[row]))
+            block, warp = warp_plots(self._listed[row])
+            self.block.show_plot(block)
+            self.warp.show_plot(warp)
         else:
-            self.warp.show_chart(None, self._notice or "It makes no access to memory.")
+            self.block.show_plot(None)
+            self.warp.show_plot(None, self._notice or "It makes no access to memory.")
+        self.block.setVisible(self.block.plot is not None)
 
 
 def _identity(access: Access) -> tuple[object, ...]:
@@ -94,7 +101,7 @@ def _identity(access: Access) -> tuple[object, ...]:
 
 
 def _item(access: Access) -> QTreeWidgetItem:
-    cost = "⚠ " * words.is_wasteful(access) + words.cost_text(access)
+    cost = ("⚠ " if words.is_wasteful(access) else "") + words.cost_text(access)
     kind = f"{access.space} {access.kind}"
     item = QTreeWidgetItem([str(access.line), access.text, kind, cost, access.kernel])
     for column in range(item.columnCount()):

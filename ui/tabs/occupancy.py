@@ -14,27 +14,28 @@ from kernelscope.ui.controllers.controller import Controller
 from kernelscope.ui.help import term_tooltip
 from kernelscope.ui.tabs.base import Tab
 from kernelscope.ui.widgets.basic import Choices, ClippedLabel, label, row_of
-from kernelscope.ui.widgets.chart_view import ChartView
 from kernelscope.ui.widgets.gpu_box import GpuBox
+from kernelscope.ui.widgets.plot_view import PlotView
+from kernelscope.viewmodel.workspace import TabId
 
 
 class OccupancyTab(Tab):
     """Plots a CUDA kernel's occupancy, and what limits it."""
 
-    title = "Occupancy"
+    title = TabId.OCCUPANCY
     help = "How many of a GPU's warp slots a CUDA kernel can fill, and what limits that"
-    wanted_height = 330
+    wanted_height = 290
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         self.subject, self.kernel = ClippedLabel("heading"), Choices("Kernel")
         self.card, self.other_card = GpuBox(controller), GpuBox(controller, second=True)
-        self.plots = [ChartView(name) for name in ("By block", "By registers", "By shared memory")]
+        self.views = [PlotView(name) for name in ("By block", "By registers", "By shared memory")]
         self.lines = [ClippedLabel(), ClippedLabel()]
         self.notes = ClippedLabel("muted", lines=2)
         self.kernel.activated.connect(self.update_tab)
         plots = QHBoxLayout()
-        for plot in self.plots:
+        for plot in self.views:
             plots.addWidget(plot)
         on, also = label("on", "muted"), label("and", "muted")
         self._kernel_picker = label("Kernel", "muted"), self.kernel
@@ -49,7 +50,7 @@ class OccupancyTab(Tab):
         cards = dict.fromkeys((gpus.first, gpus.second))
         return [code_query(case, card) for card in cards if case and card]
 
-    def state(self) -> Hashable:
+    def cache_key(self) -> Hashable:
         return self.kernel.currentIndex(), self.controller.setup.cuda_title
 
     def refresh(self) -> None:
@@ -78,9 +79,9 @@ class OccupancyTab(Tab):
 
     def _show_plots(self, kernels: Sequence[GpuKernel], notice: str) -> None:
         plots = occupancy_plots(kernels) if kernels else [None]
-        for view, plot in zip_longest(self.plots, plots):
-            view.show_chart(plot, notice)
-            view.setVisible(plot is not None or view is self.plots[0])
+        for view, plot in zip_longest(self.views, plots):
+            view.show_plot(plot, notice)
+            view.setVisible(plot is not None or view is self.views[0])
 
 
 def _summary(kernel: GpuKernel) -> str:

@@ -13,27 +13,29 @@ from kernelscope.analysis.roofline import (
     roof_for,
 )
 from kernelscope.engines.core.ceilings import CpuCeilings, GpuCeilings
+from kernelscope.measure.timing import TOO_NOISY
 from kernelscope.plots.roofline import RooflinePoint, roofline
 from kernelscope.scheduler.query import AnyQuery
-from kernelscope.scheduler.report import TOO_NOISY, Report
+from kernelscope.scheduler.state import JobState
 from kernelscope.ui.controllers.controller import Controller
 from kernelscope.ui.help import term_tooltip
 from kernelscope.ui.tabs.base import Tab
 from kernelscope.ui.theme import colours
 from kernelscope.ui.widgets.basic import ClippedLabel, button, label, row_of
-from kernelscope.ui.widgets.chart_view import ChartView
+from kernelscope.ui.widgets.plot_view import PlotView
+from kernelscope.viewmodel.workspace import TabId
 from kernelscope.worker.main import Answer, Failure
 
 
 class RooflineTab(Tab):
     """The roofline plot of the panes, beside the table of ceilings."""
 
-    title = "Roofline"
+    title = TabId.ROOFLINE
     help = "How near each pane is to the most that memory and arithmetic allow"
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
-        self.view, self.table = ChartView("Roofline"), QTextBrowser()
+        self.view, self.table = PlotView("Roofline"), QTextBrowser()
         self.summary = ClippedLabel(lines=2)
         self.table.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 42)
         self.table.setAccessibleName("Ceilings")
@@ -54,28 +56,32 @@ class RooflineTab(Tab):
         on_gpu = [gpu_ceilings_query(measurement)] if self.controller.gpus.installed else []
         return [ceilings_query(measurement, to_show=True), *on_gpu]
 
-    def state(self) -> Hashable:
-        reports = map(self.controller.report, self.controller.setup.panes)
-        figures = (each and (each.case.variant, each.timing, each.verdict) for each in reports)
+    def cache_key(self) -> Hashable:
+        states = map(self.controller.state, self.controller.setup.panes)
+        figures = (each and (each.case.variant, each.timing, each.result.status) for each in states)
         return self.controller.gpus.first, *figures
 
     def _standings(self, cpu: CpuCeilings, gpu: GpuCeilings | None) -> list[RooflinePoint]:
         controller, standings = self.controller, []
         for number, pane in enumerate(controller.setup.panes):
-            report = controller.report(pane)
-            if not (report and report.work and report.is_right):
+            state = controller.state(pane)
+            if not (state and state.estimate and state.is_right):
                 continue
             card = controller.gpus.first
-            if roof := published_roof(card) if report.emulated else roof_for(report, cpu, gpu):
+            if roof := published_roof(card) if state.result.emulated else roof_for(state, cpu, gpu):
                 name = f"{number + 1} {pane.engine} {pane.variant}"
-                seconds = report.timing.median if report.timing else None
-                doubt = _doubt(report, cpu)
-                standings.append(RooflinePoint(number, name, report.work, roof, seconds, doubt))
+                seconds = state.timing.median if state.timing else None
+                doubt = _doubt(state, cpu)
+                standings.append(
+                    RooflinePoint(number, name, state.estimate.work, roof, seconds, doubt)
+                )
         return standings
 
     def refresh(self) -> None:
         cpu, notice = self.answer(self.queries()[0])
-        reply = self.controller.requests.reply(gpu_ceilings_query(self.controller.measurement))
+        reply = self.controller.requests.answers.reply(
+            gpu_ceilings_query(self.controller.measurement)
+        )
         gpu = reply.value if isinstance(reply, Answer) else None
         gpu_problem = reply.reason if isinstance(reply, Failure) else ""
         standings: list[RooflinePoint] = []
@@ -83,7 +89,7 @@ class RooflineTab(Tab):
             notice = "This filter gives no count of its operations."
         elif cpu:
             standings, notice = self._standings(cpu, gpu), "A pane appears here once it is right."
-        self.view.show_chart(roofline(standings) if standings else None, notice)
+        self.view.show_plot(roofline(standings) if standings else None, notice)
         counting = "Only the operations that the filter needs are counted."
         summary = " ".join([*map(_share_text, standings), counting]) if standings else ""
         self.summary.show_text(summary)
@@ -91,10 +97,10 @@ class RooflineTab(Tab):
         self.table.setHtml(_table_of(cpu, gpu, gpu_problem) if cpu else "")
 
 
-def _doubt(report: Report, cpu: CpuCeilings) -> str:
-    if report.timing and report.timing.is_noisy:
+def _doubt(state: JobState, cpu: CpuCeilings) -> str:
+    if state.timing and state.timing.is_noisy:
         return f"{TOO_NOISY} how near its ceiling"
-    is_on_cpu = not report.case.variant.uses_gpu
+    is_on_cpu = not state.case.variant.uses_gpu
     return "its ceiling was disturbed" if is_on_cpu and cpu.disturbed else ""
 
 

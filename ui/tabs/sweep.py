@@ -14,7 +14,8 @@ from kernelscope.ui.controllers.controller import Controller
 from kernelscope.ui.controllers.sweeps import Sweeps
 from kernelscope.ui.tabs.base import Tab
 from kernelscope.ui.widgets.basic import Choices, ClippedLabel, button, label, row_of, tip
-from kernelscope.ui.widgets.chart_view import ChartView
+from kernelscope.ui.widgets.plot_view import PlotView
+from kernelscope.viewmodel.workspace import TabId
 from kernelscope.workflows.ranges import MOST_STOPS, listed_values, slider_values
 
 NOTHING_ELSE, TABLE = "nothing else", "Table"
@@ -29,9 +30,9 @@ STARTING = "Running the first points… A kernel is compiled when it is first us
 class SweepTab(Tab):
     """Starts a sweep, and plots its results."""
 
-    title = "Sweep"
+    title = TabId.SWEEP
     help = "Time against a slider or the input's size"
-    wanted_height = 320
+    wanted_height = 270
 
     def __init__(self, controller: Controller, sweeps: Sweeps) -> None:
         super().__init__(controller)
@@ -50,9 +51,9 @@ class SweepTab(Tab):
         best = "Search the selected pane's knobs, and set them to the fastest"
         self.best = button("Find best", best, sweeps.find_best)
         self.status, self.summary = ClippedLabel("muted"), ClippedLabel(lines=2)
-        self.views = [ChartView("Sweep") for _ in range(MOST_PLOTS)]
+        self.views = [PlotView("Sweep") for _ in range(MOST_PLOTS)]
         self.table = QTextBrowser(openLinks=False)
-        self.plots: list[Plot] = []
+        self._plots: list[Plot] = []
         self._wanted_metric = ""
         self._axes: list[str] = []
         middle = QHBoxLayout()
@@ -68,6 +69,10 @@ class SweepTab(Tab):
         self.first.activated.connect(self.values.clear)
         self.shown.textActivated.connect(self.show_metric)
         sweeps.changed.connect(self.update_tab)
+
+    @property
+    def plots(self) -> list[Plot]:
+        return self._plots
 
     def show_metric(self, name: str) -> None:
         self._wanted_metric = name
@@ -101,7 +106,7 @@ class SweepTab(Tab):
         self.first.offer(names)
         self.second.offer([NOTHING_ELSE, *names])
 
-    def state(self) -> Hashable:
+    def cache_key(self) -> Hashable:
         sweeps = self.sweeps
         shown = id(sweeps.record), id(sweeps.baseline), sweeps.is_running, self._wanted_metric
         return *shown, *sweeps.settings()
@@ -129,19 +134,21 @@ class SweepTab(Tab):
         record = self.sweeps.record
         if record and record.sweep:
             self._show_axes(record.sweep)
-        self.shown.offer([*metrics_of(record), TABLE] if record and record.results else [])
+        metrics = metrics_of(record) if record and record.results else []
+        self.shown.offer([*metrics, TABLE] if metrics else [])
         self.shown.setVisible(self.shown.count() > 0)
         self.shown.setCurrentIndex(max(0, self.shown.findText(self._wanted_metric)))
-        metric = self.shown.currentText()
-        is_table = metric == TABLE
-        self.plots = plots_of(record, metric, self.sweeps.baseline) if record else []
+        metric = [*metrics, None][self.shown.currentIndex()]
+        is_table = bool(metrics) and metric is None
+        self._plots = plots_of(record, metric, self.sweeps.baseline) if record else []
         notice = STARTING if self.sweeps.is_running else EMPTY
         for number, view in enumerate(self.views):
-            view.show_chart(self.plots[number] if number < len(self.plots) else None, notice)
-            view.setVisible(not is_table and number < max(1, len(self.plots)))
+            view.show_plot(self._plots[number] if number < len(self._plots) else None, notice)
+            view.setVisible(not is_table and number < max(1, len(self._plots)))
         self.table.setVisible(is_table)
         if record and is_table:
             self.table.setHtml(html_table(record))
         self.status.show_text(self._status())
-        more = [f"An export has all {len(self.plots)} maps."] * (len(self.plots) > MOST_PLOTS)
+        count = len(self._plots)
+        more = [f"An export has all {count} maps."] if count > MOST_PLOTS else []
         self.summary.show_text(" ".join([*conclusions(record), *more]) if record else "")

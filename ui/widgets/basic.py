@@ -4,7 +4,7 @@ import html
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-from PySide6.QtCore import QSize, Qt
+from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtGui import QPainter, QPaintEvent, QResizeEvent, QTextLayout, QTextOption
 from PySide6.QtWidgets import (
     QComboBox,
@@ -142,11 +142,12 @@ class Banner(QFrame):
             self.hide()
 
     def resizeEvent(self, _event: QResizeEvent) -> None:
-        self._claim_height()
+        # Resizing within this event can leave the layout at the old size, and hide the text.
+        QTimer.singleShot(0, self, self._claim_height)
 
     def _claim_height(self) -> None:
         """Fix the height to fit the text, since a splitter ignores height-for-width."""
-        self.setFixedHeight(self.heightForWidth(self.width()))
+        self.setFixedHeight(max(0, self.heightForWidth(self.width())))
 
 
 class Choices(QComboBox):

@@ -5,17 +5,17 @@ from PySide6.QtWidgets import QVBoxLayout, QWidget
 from kernelscope.analysis import format as words
 from kernelscope.analysis.queries import code_query
 from kernelscope.engines.core.code import GpuKernel
-from kernelscope.engines.core.knobs import is_gpu_engine
 from kernelscope.ui.controllers.controller import Controller
 from kernelscope.ui.help import term_tooltip
 from kernelscope.ui.widgets.basic import Choices, label, restyle, row_of, sentence, tip
+from kernelscope.viewmodel.workspace import Pane
 from kernelscope.worker.main import Failure
 
 NO_OTHER = "no other"
 
 
 class GpuBox(Choices):
-    """The selected CUDA pane's occupancy, and the choice of GPU."""
+    """The choice of the GPU that CUDA code is compiled for, or of one to compare with."""
 
     def __init__(self, controller: Controller, second: bool = False) -> None:
         super().__init__("Second card" if second else "Card")
@@ -38,32 +38,35 @@ class GpuBox(Choices):
 
 
 class OccupancyGauge(QWidget):
-    """For the selected pane, while that is on the CUDA engine."""
+    """A CUDA pane's theoretical occupancy, what limits it, and the choice of GPU."""
 
     def __init__(self, controller: Controller) -> None:
         super().__init__()
         self._controller = controller
+        self._pane: Pane | None = None
         self.card, self.figure = GpuBox(controller), label(role="heading")
         self.detail = label(role="muted", wrap=True)
         self.detail.setMinimumHeight(2 * self.fontMetrics().height())
         column = QVBoxLayout(self)
-        column.setContentsMargins(0, 2, 0, 6)
+        column.setContentsMargins(0, 0, 0, 2)
         column.setSpacing(2)
         column.addLayout(row_of(label("theoretical occupancy"), None, self.figure))
         column.addWidget(self.detail)
         column.addLayout(row_of(label("on", "muted"), self.card, None))
-        controller.setup_changed.connect(self._show)
-        controller.reports_changed.connect(self._show)
+        controller.states_changed.connect(self._show)
+
+    def follow(self, pane: Pane | None) -> None:
+        self._pane = pane
         self._show()
 
     def _show(self) -> None:
         controller = self._controller
-        on_gpu, case = is_gpu_engine(controller.setup.selected.engine), controller.cuda_case
-        queries = [code_query(case, controller.gpus.first)] if on_gpu and case else []
+        case = controller.case(self._pane) if self._pane else None
+        queries = (
+            [code_query(case, controller.gpus.first)] if case and case.variant.uses_gpu else []
+        )
         controller.requests.want(self, queries)
-        if self.parentWidget():
-            self.setVisible(on_gpu)
-        reply = next(map(controller.requests.reply, queries), None)
+        reply = next(map(controller.requests.answers.reply, queries), None)
         figure, detail, about, fits = "…", "", "", True
         if isinstance(reply, Failure):
             figure, detail = "–", sentence(reply.reason)

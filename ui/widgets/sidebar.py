@@ -1,4 +1,4 @@
-"""The sliders: the filter's parameters, and the selected pane's knobs."""
+"""The sliders: the filter's parameters, and the knobs of a pane on each engine."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -16,13 +16,13 @@ from PySide6.QtWidgets import (
 )
 
 from kernelscope.engines.core.errors import InputError
-from kernelscope.engines.core.knobs import BLOCK
+from kernelscope.engines.core.knobs import BLOCK, ENGINES, is_gpu_engine
 from kernelscope.engines.core.settings import Integer, Real, Setting, Switch, Value
 from kernelscope.results import format as wording
 from kernelscope.ui.controllers.controller import Controller
-from kernelscope.ui.widgets.basic import button, label, row_of, sentence, tip
+from kernelscope.ui.widgets.basic import ClippedLabel, button, label, row_of, sentence, tip
 from kernelscope.ui.widgets.gpu_box import OccupancyGauge
-from kernelscope.viewmodel.workspace import values_of
+from kernelscope.viewmodel.workspace import Pane, values_of
 
 
 def _magnitude(value: Value) -> float:
@@ -32,7 +32,9 @@ def _magnitude(value: Value) -> float:
 class SettingControl(QWidget):
     """A slider over a setting's usual values, and a field that takes any valid one."""
 
-    changed = Signal(object)
+    changed = Signal(object, bool)
+    """Emitted with the value, and whether the slider is still held."""
+    released = Signal()
 
     def __init__(self, setting: Setting, sweep: Callable[[str], None] | None) -> None:
         super().__init__()
@@ -50,14 +52,17 @@ class SettingControl(QWidget):
             part.setAccessibleName(setting.name)
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
-        grid.setVerticalSpacing(1)
-        grid.addWidget(label(setting.name), 0, 0)
+        grid.setVerticalSpacing(0)
+        grid.setHorizontalSpacing(6)
+        (name := ClippedLabel()).setText(setting.name)
+        grid.addLayout(line := row_of(name), 0, 0)
         grid.addWidget(self.field, 0, 1)
-        grid.addLayout(line := row_of(self.slider), 1, 0, 1, 2)
+        grid.addWidget(self.slider, 1, 0, 1, 2)
         if sweep:
             about = f"Check and time every pane over the values of {setting.name}"
             self.sweep = button("sweep", about, partial(sweep, setting.name), "link")
             line.addWidget(self.sweep)
+        self.slider.sliderReleased.connect(self.released)
         grid.addWidget(self.problem, 2, 0, 1, 2)
         self.slider.valueChanged.connect(self._slid)
         self.field.editingFinished.connect(self._typed)
@@ -90,19 +95,20 @@ class SettingControl(QWidget):
         is_new = value != self._value
         self.show_value(value)
         if is_new:
-            self.changed.emit(value)
+            self.changed.emit(value, self.slider.isSliderDown())
 
 
 class SwitchControl(QCheckBox):
     """A check box for an on/off setting."""
 
-    changed = Signal(object)
+    changed = Signal(object, bool)
+    released = Signal()
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting.name)
         self.setting = setting
         self.setToolTip(tip(setting.help))
-        self.clicked.connect(lambda: self.changed.emit(self.isChecked()))
+        self.clicked.connect(lambda: self.changed.emit(self.isChecked(), False))
 
     def show_value(self, value: Value) -> None:
         self.setChecked(bool(value))
@@ -111,13 +117,15 @@ class SwitchControl(QCheckBox):
 class Section(QWidget):
     """A titled group of controls, one for each setting."""
 
-    def __init__(
-        self, apply: Callable[[Setting, Value], None], sweep: Callable[[str], None] | None = None
-    ) -> None:
+    changed = Signal(object, object, bool)
+    """Emitted with the setting, its value, and whether its slider is still held."""
+    released = Signal()
+
+    def __init__(self, sweep: Callable[[str], None] | None = None) -> None:
         super().__init__()
         self.title, self.about = label(role="heading", wrap=True), label(role="muted", wrap=True)
         self.controls: dict[str, SettingControl | SwitchControl] = {}
-        self._apply, self._sweep = apply, sweep
+        self._sweep = sweep
         self._column = QVBoxLayout(self)
         self._column.setContentsMargins(0, 0, 0, 0)
         self._column.setSpacing(4)
@@ -133,7 +141,8 @@ class Section(QWidget):
     def _add_control(self, setting: Setting) -> SettingControl | SwitchControl:
         is_switch = isinstance(setting, Switch)
         control = SwitchControl(setting) if is_switch else SettingControl(setting, self._sweep)
-        control.changed.connect(partial(self._apply, setting))
+        control.changed.connect(partial(self.changed.emit, setting))
+        control.released.connect(self.released)
         self._column.addWidget(control)
         return control
 
@@ -142,6 +151,7 @@ class Section(QWidget):
     ) -> None:
         self.title.setText(title)
         self.about.setText(about)
+        self.about.setVisible(bool(about))
         if [control.setting for control in self.controls.values()] != list(settings):
             for control in self.controls.values():
                 control.hide()
@@ -152,52 +162,71 @@ class Section(QWidget):
 
 
 class Sidebar(QFrame):
-    """The panel of controls for the parameters, the video frame and the selected pane's knobs."""
+    """The controls for the parameters, a video's frame, and one pane's knobs for each engine."""
 
     sweep_asked = Signal(str)
+    released = Signal()
+    """A slider has been let go."""
 
     def __init__(self, controller: Controller) -> None:
         super().__init__()
         self._controller = controller
         self.setProperty("role", "card")
-        self.parameters = Section(controller.set_parameter, self.sweep_asked.emit)
-        self.video = Section(lambda _setting, frame: controller.opener.open_frame(int(str(frame))))
-        self.knobs = Section(controller.set_knob, self.sweep_asked.emit)
-        self.gauge = OccupancyGauge(controller)
+        self.parameters, self.video = Section(self.sweep_asked.emit), Section()
+        self.parameters.changed.connect(controller.set_parameter)
+        self.video.changed.connect(lambda _setting, frame: controller.opener.open_frame(frame))
+        self.knobs = {engine: Section(self.sweep_asked.emit) for engine in ENGINES}
+        self._panes: dict[str, Pane] = {}
+        """For each engine, the pane whose knobs are shown: the one that was selected last."""
+        self.gauge, self.idea = OccupancyGauge(controller), label(role="muted", wrap=True)
         contents = QWidget()
         contents.setObjectName("contents")
         column = QVBoxLayout(contents)
-        column.setContentsMargins(11, 9, 9, 9)
-        column.setSpacing(16)
-        for section in self.parameters, self.video, self.knobs:
+        column.setContentsMargins(10, 8, 8, 6)
+        column.setSpacing(10)
+        for section in self.parameters, self.video, *self.knobs.values():
             column.addWidget(section)
+            section.released.connect(self.released)
+        for engine, section in self.knobs.items():
+            section.changed.connect(partial(self._set_knob, engine))
+        column.addWidget(self.idea)  # It comes last, so that selecting a pane moves no slider.
         column.addStretch()
-        scroller = QScrollArea(widgetResizable=True)
-        scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        scroller.setWidget(contents)
+        self.scroller = QScrollArea(widgetResizable=True)
+        self.scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.scroller.setWidget(contents)
         frame = QVBoxLayout(self)
         frame.setContentsMargins(1, 1, 1, 1)
-        frame.addWidget(scroller)
-        self.setMinimumWidth(self.fontMetrics().horizontalAdvance("0") * 30)
+        frame.addWidget(self.scroller)
+        self.setMinimumWidth(self.fontMetrics().horizontalAdvance("0") * 29)
         controller.setup_changed.connect(self._show_setup)
         controller.source_changed.connect(self._show_setup)
         self._show_setup()
 
+    def _set_knob(self, engine: str, setting: Setting, value: Value, is_held: bool) -> None:
+        self._controller.set_knob(self._panes[engine], setting, value, is_held)
+
     def focus_knobs(self) -> None:
         """Focus the first knob directly. Tabbing to it would select the panes on the way."""
-        if controls := [*self.knobs.controls.values(), *self.parameters.controls.values()]:
+        knobs = self.knobs[self._controller.setup.selected.engine]
+        if controls := [*knobs.controls.values(), *self.parameters.controls.values()]:
             first = controls[0].slider if isinstance(controls[0], SettingControl) else controls[0]
             first.setFocus(Qt.FocusReason.ShortcutFocusReason)  # Qt then draws a focus ring.
 
     def _show_setup(self) -> None:
-        controller = self._controller
-        definition, chosen = controller.workspace.filter, controller.setup.parameters
+        controller, setup = self._controller, self._controller.setup
+        definition = controller.workspace.filter
         self.parameters.show_settings(
-            definition.title, definition.summary, controller.parameters, chosen
+            definition.title, definition.summary, controller.parameters, setup.parameters
         )
         self._show_video()
-        self._show_knobs()
+        earlier = (each for each in self._panes.values() if each in setup.panes)
+        self._panes = {p.engine: p for p in (*setup.panes[::-1], *earlier, setup.selected)}
+        for engine in ENGINES:
+            self._show_knobs(engine)
+        variant = controller.variant(setup.selected)
+        number = setup.panes.index(setup.selected) + 1
+        self.idea.setText(f"Pane {number}: {wording.idea_text(variant)}" if variant else "")
 
     def _show_video(self) -> None:
         clip = source.opened.clip if (source := self._controller.source) else None
@@ -207,11 +236,12 @@ class Sidebar(QFrame):
             frame = Integer(name="frame", help=about, default=0, low=0, high=stops[-1], stops=stops)
             self.video.show_settings("Video", about, [frame], {"frame": clip.frame})
 
-    def _show_knobs(self) -> None:
-        setup = self._controller.setup
-        pane, variant = setup.selected, self._controller.variant(setup.selected)
-        about, knobs = (wording.idea_text(variant), variant.knobs) if variant else ("", ())
-        if variant and not knobs:
-            about += "\n\nOne thread has no knobs. Click a multicore or CUDA pane to set its own."
-        self.knobs.show_settings(setup.title(pane), about, knobs, pane.knobs)
-        self.knobs.place_after(BLOCK.name, self.gauge)
+    def _show_knobs(self, engine: str) -> None:
+        section, pane = self.knobs[engine], self._panes.get(engine)
+        variant = self._controller.variant(pane) if pane else None
+        if pane and variant:
+            section.show_settings(self._controller.setup.title(pane), "", variant.knobs, pane.knobs)
+        section.setVisible(bool(variant and (variant.knobs or variant.uses_gpu)))
+        if is_gpu_engine(engine):
+            section.place_after(BLOCK.name, self.gauge)
+            self.gauge.follow(pane)

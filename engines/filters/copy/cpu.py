@@ -7,8 +7,7 @@ from kernelscope.engines.core.knobs import CPU_ENGINES
 from kernelscope.engines.core.registry import variant
 from kernelscope.engines.cpu.decorators import kernel
 from kernelscope.engines.cpu.parallel_for import Team
-from kernelscope.engines.cpu.simd import finish_streaming
-from kernelscope.engines.cpu.streaming import STREAMING_BYTES, copy_bytes
+from kernelscope.engines.cpu.simd import STREAMING_BYTES, copy_bytes, finish_streaming
 
 ROW = 4096
 BAND_ROWS = 512

@@ -9,7 +9,6 @@ FILTER = Filter(
     title="Copy",
     summary="Changes nothing. No filter that reads and writes as much can be faster.",
     sample="coffee",
-    baseline="library",
     arrange=lambda images: images,
     reference=lambda image: lambda region: image[region],
     compare=lambda output, expected, _inputs: compare_pictures(

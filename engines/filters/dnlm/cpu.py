@@ -9,8 +9,7 @@ from kernelscope.engines.core.registry import variant
 from kernelscope.engines.cpu.decorators import inline, kernel
 from kernelscope.engines.cpu.parallel_for import Team, stop_asked
 from kernelscope.engines.cpu.simd import Vector, load, maximum, multiply_add, splat, store
-from kernelscope.engines.filters.dnlm.definition import FLAT_LIMIT
-from kernelscope.engines.filters.dnlm.taps import edge_taps
+from kernelscope.engines.filters.dnlm.definition import FLAT_LIMIT, edge_taps
 from kernelscope.engines.filters.nlm import cpu as nlm
 from kernelscope.engines.filters.nlm import tiles
 from kernelscope.engines.filters.nlm.offsets import sum_tile

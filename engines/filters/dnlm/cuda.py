@@ -11,8 +11,7 @@ from kernelscope.engines.core.registry import variant
 from kernelscope.engines.cuda.launch import covering
 from kernelscope.engines.cuda.limits import ALL_LANES, WARP_SIZE
 from kernelscope.engines.cuda.numba_cuda_compat import Kernel, cuda
-from kernelscope.engines.filters.dnlm.definition import FLAT_LIMIT
-from kernelscope.engines.filters.dnlm.taps import edge_taps
+from kernelscope.engines.filters.dnlm.definition import FLAT_LIMIT, edge_taps
 from kernelscope.engines.filters.nlm import cuda as nlm
 
 BRIGHTEST, SHARPEST = 0, 1
@@ -72,15 +71,14 @@ def _sharpen(guide: Array, peaks: Array, sharpen: float32, flat: float32, edges:
     """Turn L into U, in place."""
     col, row = cuda.grid(2)
     if row < guide.shape[1] and col < guide.shape[2]:
-        gain = (
-            sharpen * peaks[BRIGHTEST] / peaks[SHARPEST] if peaks[SHARPEST] >= flat else float32(0)
-        )
+        brightest, sharpest = peaks[BRIGHTEST], peaks[SHARPEST]
+        gain = sharpen * brightest / sharpest if sharpest >= flat else float32(0)
         for channel in range(len(guide)):
             edges[channel, row, col] = guide[channel, row, col] + gain * edges[channel, row, col]
 
 
 def _sharpened(
-    find_edges: Kernel, guide: Array, scale: float, sharpen: float, log_size: int, log_sigma: float
+    find_edges: Kernel, image: Array, guide: Array, sharpen: float, log_size: int, log_sigma: float
 ) -> Array:
     values: Array = cuda.device_array(guide.shape, np.float32)
     peaks = cuda.device_array(2, np.float32)
@@ -88,7 +86,8 @@ def _sharpened(
     taps = cuda.to_device(edge_taps(log_size, log_sigma))
     launch = covering(guide.shape[1:], nlm.PLAIN_BLOCK), nlm.PLAIN_BLOCK
     find_edges[launch](guide, taps, values, peaks)
-    _sharpen[launch](guide, peaks, float32(sharpen), float32(FLAT_LIMIT * scale), values)
+    flat = float32(FLAT_LIMIT * full_scale(image.dtype))
+    _sharpen[launch](guide, peaks, float32(sharpen), flat, values)
     return values
 
 
@@ -107,9 +106,7 @@ def direct(
     """One thread per pixel, with all threads contending for the same two atomic maxima."""
     margin = window // 2 + max(patch, log_size) // 2
     guide = nlm.mirrored_planes(image, margin)
-    values = _sharpened(
-        _edges_atomically, guide, full_scale(image.dtype), sharpen, log_size, log_sigma
-    )
+    values = _sharpened(_edges_atomically, image, guide, sharpen, log_size, log_sigma)
     nlm.average_directly(guide, values, margin, out, window, patch, sigma, block)
 
 
@@ -128,7 +125,5 @@ def tuned(
     """Each warp finds its maxima by shuffles, then the tiled `nlm` kernel averages."""
     margin = window // 2 + max(patch, log_size) // 2
     guide = nlm.mirrored_planes(image, margin, nlm.tile_of(block))
-    values = _sharpened(
-        _edges_by_warp, guide, full_scale(image.dtype), sharpen, log_size, log_sigma
-    )
+    values = _sharpened(_edges_by_warp, image, guide, sharpen, log_size, log_sigma)
     nlm.average_tiles(guide, values, margin, out, window, patch, sigma, block)

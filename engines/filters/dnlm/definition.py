@@ -7,6 +7,7 @@ run over all channels. Where max |L| < 10⁻⁶, U = I. With λ = 0 it equals `n
 tolerance it has.
 """
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -31,7 +32,6 @@ PARAMETERS = (
         name="log-size",
         help="Side of the Laplacian-of-Gaussian square that finds the edges. Odd.",
         default=9,
-        low=1,
         high=31,
         odd=True,
         stops=range(3, 22, 2),
@@ -50,6 +50,19 @@ FLAT_LIMIT = 1e-6
 """Below this max |L|, on I's scale, the image has no edges to sharpen."""
 
 _STRIP_SAMPLES = 200_000
+
+
+@functools.lru_cache(maxsize=16)
+def edge_taps(size: int, width: float) -> Array:
+    """K for the kernels. It sums to zero, so they apply it to differences from the centre pixel,
+    which keeps faint edges on a bright ground accurate in float32."""
+    squares = (np.arange(size) - size // 2) ** 2.0
+    bell = np.exp(squares / (-2 * width**2))
+    gaussian = np.outer(bell, bell) / bell.sum() ** 2
+    laplacian = gaussian * (np.add.outer(squares, squares) - 2 * width**2) / width**4
+    taps: Array = (laplacian.mean() - laplacian).astype(np.float32)
+    taps.flags.writeable = False
+    return taps
 
 
 def _edges(image: Array, region: Region, margin: int, size: int, width: float) -> Array:
@@ -110,7 +123,6 @@ FILTER = Filter(
     title="Deceived non-local means",
     summary="Denoises and sharpens in one pass.",
     sample="noisy-cat",
-    baseline="direct",
     parameters=PARAMETERS,
     spreads_nan=True,
     reference=reference,

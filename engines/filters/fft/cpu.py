@@ -1,5 +1,6 @@
 """The Fourier transform on the CPU, from naive to tuned."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from kernelscope.engines.core.knobs import CPU_ENGINES
 from kernelscope.engines.core.registry import variant
 from kernelscope.engines.cpu.decorators import kernel
 from kernelscope.engines.cpu.parallel_for import Team, rows_per_call
+from kernelscope.engines.cpu.simd import aligned_empty
 from kernelscope.engines.filters.fft import batched
 from kernelscope.engines.filters.fft.batched import LANES, PAIR, bit_reversal, turns
 from kernelscope.engines.filters.fft.textbook import transform_line
@@ -29,9 +31,8 @@ def _summed(start: int, stop: int, lines: Array, circle: Array, spectra: Array) 
 
 def _by_sums(lines: Array, team: Team) -> Array:
     spectra, size = np.empty_like(lines), lines.shape[1]
-    team.parallel_for(
-        _summed, lines.size, lines, turns(size, size), spectra, max_rows=rows_per_call(size)
-    )
+    circle, band = turns(size, size), rows_per_call(size)
+    team.parallel_for(_summed, lines.size, lines, circle, spectra, max_rows=band)
     return spectra
 
 
@@ -104,21 +105,13 @@ def _thin(image: Array, out: Array, team: Team) -> None:
     spectra = np.empty((count, length // 2 + 1), np.complex64)
     for line in range(count):
         tuned(np.ascontiguousarray(lines[line : line + 1]), spectra[line : line + 1], team)
-    circle = turns(count, count)
-    team.parallel_for(
-        _across_signals,
-        out.shape[1],
-        spectra,
-        length,
-        circle,
-        out,
-        max_rows=rows_per_call(count**2),
-    )
+    circle, band = turns(count, count), rows_per_call(count**2)
+    team.parallel_for(_across_signals, out.shape[1], spectra, length, circle, out, max_rows=band)
 
 
 @variant("fft", engine=CPU_ENGINES)
 def tuned(image: Array, out: Array, team: Team) -> None:
-    """Eight radix-4 transforms at once in vector lanes, with two real columns in each."""
+    """A radix-4 transform in each vector lane, with two real columns in each."""
     is_signal = len(image) == 1
     if not is_signal and min(image.shape) < PAIR and max(image.shape) >= LONG_LINE:
         _thin(image, out, team)
@@ -126,26 +119,14 @@ def tuned(image: Array, out: Array, team: Team) -> None:
     if is_signal:
         image = image.reshape(1 << (image.size.bit_length() - 1) // 2, -1)
     rows, cols = image.shape
-    middle = np.empty((rows // 2 // LANES + 1, max(cols, PAIR), PAIR), np.float32)
+    shape = rows // 2 // LANES + 1, max(cols, PAIR), PAIR
+    middle = aligned_empty(math.prod(shape), np.float32).reshape(shape)
     down, across = ((bit_reversal(size), turns(size, size)) for size in image.shape)
-    team.parallel_for(
-        batched.columns,
-        -(-cols // PAIR),
-        image,
-        *down,
-        middle,
-        max_rows=rows_per_call(4 * PAIR * rows),
-    )
-    band = rows_per_call(4 * PAIR * cols)
+    groups, band = -(-cols // PAIR), rows_per_call(4 * PAIR * rows)
+    team.parallel_for(batched.columns, groups, image, *down, middle, max_rows=band)
+    groups, band = len(middle), rows_per_call(4 * PAIR * cols)
     if is_signal:
-        team.parallel_for(
-            batched.signal_rows,
-            len(middle),
-            middle,
-            *across,
-            turns(rows, image.size),
-            out,
-            max_rows=band,
-        )
+        fine = turns(rows, image.size)
+        team.parallel_for(batched.signal_rows, groups, middle, *across, fine, out, max_rows=band)
     else:
-        team.parallel_for(batched.image_rows, len(middle), middle, *across, out, max_rows=band)
+        team.parallel_for(batched.image_rows, groups, middle, *across, out, max_rows=band)

@@ -10,7 +10,7 @@ from kernelscope.engines.core.errors import KernelError
 from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.knobs import LINE_BLOCK
 from kernelscope.engines.core.registry import variant
-from kernelscope.engines.cuda.indices import divide
+from kernelscope.engines.cuda.intrinsics import divide
 from kernelscope.engines.cuda.launch import blocks_for
 from kernelscope.engines.cuda.limits import REGISTERS_FOR_ANY_BLOCK
 from kernelscope.engines.cuda.numba_cuda_compat import cuda

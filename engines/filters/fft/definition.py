@@ -19,20 +19,18 @@ from kernelscope.engines.filters.grey.definition import as_grey
 
 SHOWN_DECADES = 5
 DC_WEIGHT = 0.02
-"""So that other frequencies get 2·10⁻⁶ of the DC term, about 30 times what a float32 FFT needs."""
+"""This allows other frequencies 2·10⁻⁶ of the DC term, about 30 times a float32 FFT's error."""
 
 
 def arrange(images: Sequence[Image]) -> Sequence[Image]:
     image = as_grey(images[0].first_page()).as_float()
-    rows, cols = (1 << (size - 1).bit_length() for size in image.pixels.shape)
-    if (rows, cols) == image.pixels.shape:
+    rows, cols = image.pixels.shape
+    tall, wide = (1 << (size - 1).bit_length() for size in (rows, cols))
+    if (tall, wide) == (rows, cols):
         return [image]
-    padded = np.pad(
-        image.pixels, ((0, rows - len(image.pixels)), (0, cols - image.pixels.shape[1]))
-    )
-    return [
-        replace(image, pixels=padded, notes=(*image.notes, f"Padded with zeros to {cols}×{rows}."))
-    ]
+    padded = np.pad(image.pixels, ((0, tall - rows), (0, wide - cols)))
+    notes = (*image.notes, f"Padded with zeros to {wide}×{tall}.")
+    return [replace(image, pixels=padded, notes=notes)]
 
 
 def reference(image: Array) -> Callable[[Region], Array]:
@@ -82,7 +80,6 @@ FILTER = Filter(
     title="Fourier transform",
     summary="Every output depends on every input, so it cannot simply be cut into pieces.",
     sample="camera",
-    baseline="radix-2",
     spreads_nan=True,
     arrange=arrange,
     layout=lambda image: Layout((len(image), image.shape[1] // 2 + 1), np.dtype(np.complex64)),

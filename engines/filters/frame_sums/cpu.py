@@ -9,10 +9,13 @@ from kernelscope.engines.core.knobs import CPU_ENGINES
 from kernelscope.engines.core.registry import variant
 from kernelscope.engines.cpu.decorators import inline, kernel
 from kernelscope.engines.cpu.parallel_for import Team, rows_per_call
-from kernelscope.engines.cpu.simd import load, sad, store
+from kernelscope.engines.cpu.simd import REGISTER_FLOATS, aligned_empty, load, prefetch, sad, store
 from kernelscope.engines.filters.frame_sums.definition import SIDE
 
-LANES = 2 * SIDE
+LANES = 4 * REGISTER_FLOATS
+WORDS, HALF = LANES // 8, LANES // 2
+AHEAD = 1024
+"""The pixels by which prefetching runs ahead."""
 
 
 @inline
@@ -32,24 +35,15 @@ def _by_columns(
     for col in range(start * SIDE, min(stop * SIDE, current.shape[1])):
         for row in range(len(current)):
             for which in range(4):
-                sums[which, row // SIDE, col // SIDE] += _term(
-                    which, current, first, second, row, col
-                )
+                term = _term(which, current, first, second, row, col)
+                sums[which, row // SIDE, col // SIDE] += term
 
 
 @variant("frame-sums", engine=CPU_ENGINES, name="column-major")
 def column_major(current: Array, first: Array, second: Array, out: Array, team: Team) -> None:
     """Walks down each column, so consecutive pixels are on different cache lines."""
-    sums = np.zeros(out.shape)
-    team.parallel_for(
-        _by_columns,
-        out.shape[2],
-        current,
-        first,
-        second,
-        sums,
-        max_rows=rows_per_call(SIDE * len(current)),
-    )
+    sums, band = np.zeros(out.shape), rows_per_call(SIDE * len(current))
+    team.parallel_for(_by_columns, out.shape[2], current, first, second, sums, max_rows=band)
     out[...] = sums
 
 
@@ -74,17 +68,9 @@ def _one_sum(
 @variant("frame-sums", engine=CPU_ENGINES, name="four-passes")
 def four_passes(current: Array, first: Array, second: Array, out: Array, team: Team) -> None:
     """Walks along rows, but reads the frame again for each of the four sums."""
+    band = rows_per_call(SIDE * current.shape[1])
     for which in range(4):
-        team.parallel_for(
-            _one_sum,
-            out.shape[1],
-            which,
-            current,
-            first,
-            second,
-            out,
-            max_rows=rows_per_call(SIDE * current.shape[1]),
-        )
+        team.parallel_for(_one_sum, out.shape[1], which, current, first, second, out, max_rows=band)
 
 
 @inline
@@ -93,6 +79,9 @@ def _packed_sums(
 ) -> Any:
     """Pack the sums as four 16-bit fields per lane, each enough for 16 rows of 8 pixels."""
     own = load(current, at, LANES)
+    prefetch(current, below + AHEAD)
+    prefetch(first, at + AHEAD)
+    prefetch(second, at + AHEAD)
     intra = sad(own, right) + sad(own, load(current, below, LANES))
     inter1, inter2 = sad(own, load(first, at, LANES)), sad(own, load(second, at, LANES))
     return intra + (inter1 << 16) + (inter2 << 32) + (sad(own, own * 0) << 48)
@@ -103,25 +92,27 @@ def _byte_rows(
     start: int, stop: int, current: Array, first: Array, second: Array, out: Array
 ) -> None:
     rows, cols = current.shape
-    whole = cols // LANES * LANES
-    inner = whole if whole < cols else whole - LANES
-    sums, edge = np.empty(whole // 8, np.uint64), np.empty(LANES, np.uint8)
+    whole = cols // SIDE * SIDE if cols >= LANES else 0
+    # The last vector ends with the last whole block, so it may overlap the one before.
+    inner, last = (whole - 1) // LANES * LANES, whole - LANES
+    sums, edge = aligned_empty(inner // 8 + WORDS, np.uint64), np.empty(LANES, np.uint8)
     for y in range(start, stop):
         sums[:] = 0
-        for row in range(y * SIDE, min(y * SIDE + SIDE, rows)):
+        for row in range(y * SIDE, min(y * SIDE + SIDE, rows) if whole else 0):
             line, under = row * cols, min(row + 1, rows - 1) * cols
+            # The last pixel of a row stands in for its own right neighbour.
+            edge[LANES - 1] = current[row, min(whole, cols - 1)]
+            store(edge, 0, load(current, line + last + 1, HALF))
+            store(edge, HALF - 1, load(current, line + last + HALF, HALF))
             for col in range(0, inner, LANES):
                 right = load(current, line + col + 1, LANES)
                 found = _packed_sums(current, first, second, line + col, right, under + col)
-                store(sums, col >> 3, load(sums, col >> 3, 4) + found)
-            if inner < whole:  # The last pixel stands in for its own right neighbour.
-                edge[LANES - 1] = current[row, cols - 1]
-                store(edge, 0, load(current, line + inner + 1, SIDE))
-                store(edge, SIDE - 1, load(current, line + inner + SIDE, SIDE))
-                found = _packed_sums(
-                    current, first, second, line + inner, load(edge, 0, LANES), under + inner
-                )
-                store(sums, inner >> 3, load(sums, inner >> 3, 4) + found)
+                store(sums, col >> 3, load(sums, col >> 3, WORDS) + found)
+            right = load(edge, 0, LANES)
+            found = _packed_sums(current, first, second, line + last, right, under + last)
+            store(sums, inner >> 3, load(sums, inner >> 3, WORDS) + found)
+        for word in range(inner // 8, whole // 8 if whole else inner // 8):
+            sums[word] = sums[word + (inner - last) // 8]
         for which in range(4):
             blocks, shift, field = out[which, y], np.uint64(16 * which), np.uint64(0xFFFF)
             for x in range(whole // SIDE):
@@ -166,5 +157,5 @@ def _wide_rows(
 def tuned(current: Array, first: Array, second: Array, out: Array, team: Team) -> None:
     """One pass along the rows, by sums of absolute differences, all four packed in one lane."""
     rows = _byte_rows if current.dtype == np.uint8 else _wide_rows
-    band = 2 * rows_per_call(SIDE * current.shape[1])
+    band = rows_per_call(SIDE * current.shape[1] * (4 if team.threads else 1))
     team.parallel_for(rows, out.shape[1], current, first, second, out, max_rows=band)

@@ -29,21 +29,18 @@ from kernelscope.engines.filters.grey.definition import as_grey
 SIDE = 16
 SUMS = ("intra", "inter1", "inter2", "dc")
 FLOAT_TOLERANCE = 1e-5
-"""A fraction of a full block of the largest value. A block with an outlier uses its own sums."""
+"""It is relative to a block full of the largest value, or to a block's own larger sums."""
 
 
 def arrange(images: Sequence[Image]) -> Sequence[Image]:
     current, *references = (as_grey(each.first_page()) for each in images)
     if not references:
-        notes = (
-            *current.notes,
-            "With one image, the references are copies shifted by 1 and 4 pixels.",
-        )
-        references = [
-            replace(current, pixels=np.roll(current.pixels, n, (0, 1)), notes=notes) for n in (1, 4)
-        ]
+        note = "With one image, the references are copies shifted by 1 and 4 pixels."
+        shifted = (np.roll(current.pixels, shift, (0, 1)) for shift in (1, 4))
+        references = [replace(current, pixels=p, notes=(*current.notes, note)) for p in shifted]
     frames = [current, *references]
-    if all(each.converted_from is not None for each in frames):  # Each by its own values.
+    # Each frame was converted to the type that suits its own values, so the types may differ.
+    if all(each.converted_from is not None for each in frames):
         common = np.result_type(*(each.pixels for each in frames))
         current, *references = (replace(f, pixels=f.pixels.astype(common)) for f in frames)
     for other in references:
@@ -56,16 +53,14 @@ def arrange(images: Sequence[Image]) -> Sequence[Image]:
 
 def layout(current: Array, *_references: Array) -> Layout:
     blocks = (-(-size // SIDE) for size in current.shape)
-    return Layout(
-        (len(SUMS), *blocks), np.dtype(np.float32 if current.dtype.kind == "f" else np.int32)
-    )
+    dtype = np.dtype(np.float32 if current.dtype.kind == "f" else np.int32)
+    return Layout((len(SUMS), *blocks), dtype)
 
 
 def reference(current: Array, first: Array, second: Array) -> Callable[[Region], Array]:
     frame = current.astype(np.float64)
-    intra = abs(np.diff(frame, axis=0, append=frame[-1:])) + abs(
-        np.diff(frame, axis=1, append=frame[:, -1:])
-    )
+    intra = abs(np.diff(frame, axis=0, append=frame[-1:]))
+    intra += abs(np.diff(frame, axis=1, append=frame[:, -1:]))
     rows, cols = (np.arange(0, size, SIDE) for size in frame.shape)
     terms = intra, abs(frame - first), abs(frame - second), frame
     sums = np.array([np.add.reduceat(np.add.reduceat(each, cols, 1), rows) for each in terms])
@@ -100,7 +95,6 @@ FILTER = Filter(
     title="Macroblock sums",
     summary="Four sums for each 16×16 block of a frame, against two reference frames.",
     sample="camera",
-    baseline="four-passes",
     input_counts=(1, 3),
     spreads_nan=True,
     arrange=arrange,

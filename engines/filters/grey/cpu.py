@@ -8,12 +8,28 @@ from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.knobs import CPU_ENGINES
 from kernelscope.engines.core.registry import variant
 from kernelscope.engines.cpu.decorators import inline, kernel
-from kernelscope.engines.cpu.opencv import opencv_on
 from kernelscope.engines.cpu.parallel_for import Team, rows_per_call
-from kernelscope.engines.cpu.simd import Vector, every, load, paired, reinterpret, store
+from kernelscope.engines.cpu.simd import (
+    LINE,
+    PERMUTES_BYTES,
+    Vector,
+    convert,
+    every,
+    load,
+    multiply_high,
+    paired,
+    prefetch,
+    reinterpret,
+    store,
+    weigh_triples,
+)
+from kernelscope.engines.cpu.thread_limits import opencv_on
 
 PIXELS = 32
 RGB_LANES = 3 * PIXELS
+RGB_LINES = 3 * LINE
+AHEAD = 512
+"""The pixels by which prefetching runs ahead. The processor's own stops at each page."""
 
 
 @kernel
@@ -77,6 +93,30 @@ def _greys(samples: Vector, bits: int) -> Vector:
     return low + (_weighted(red >> bits, green >> bits, blue >> bits) << bits)
 
 
+@inline
+def _one_by_one(first: int, last: int, image: Array, out: Array) -> None:
+    for pixel in range(first, last):
+        at = 3 * pixel
+        out.flat[pixel] = _weighted(image.flat[at], image.flat[at + 1], image.flat[at + 2])
+
+
+@kernel
+def _byte_rows(start: int, stop: int, image: Array, out: Array) -> None:
+    """For processors that can permute bytes. Each step writes one whole cache line."""
+    first, last = start * out.shape[1], stop * out.shape[1]
+    aligned = min(first + (-np.intp(out.ctypes.data) - first) % LINE, last)
+    rest = last - (last - aligned) % LINE
+    _one_by_one(first, aligned, image, out)
+    for pixel in range(aligned, rest, LINE):
+        for line in range(3):
+            prefetch(image, 3 * (pixel + AHEAD) + line * LINE)
+        prefetch(out, pixel + AHEAD)
+        sums = weigh_triples(load(image, 3 * pixel, RGB_LINES), 30, 59, 11)
+        # 5243 / 2¹⁹ is 1 / 100, closely enough to be exact for these sums.
+        store(out, pixel, convert(multiply_high(sums, 5243) >> 3, np.uint8))
+    _one_by_one(rest, last, image, out)
+
+
 @kernel
 def _integer_rows(start: int, stop: int, image: Array, out: Array) -> None:
     first, last = start * out.shape[1], stop * out.shape[1]
@@ -84,9 +124,7 @@ def _integer_rows(start: int, stop: int, image: Array, out: Array) -> None:
     for pixel in range(first, rest, PIXELS):
         greys = _greys(load(image, 3 * pixel, RGB_LANES), np.iinfo(out.dtype).bits)
         store(out, pixel, reinterpret(greys, out.dtype))
-    for pixel in range(rest, last):
-        at = 3 * pixel
-        out.flat[pixel] = _weighted(image.flat[at], image.flat[at + 1], image.flat[at + 2])
+    _one_by_one(rest, last, image, out)
 
 
 @kernel
@@ -100,6 +138,10 @@ def _float_rows(start: int, stop: int, image: Array, out: Array) -> None:
 
 @variant("grey", engine=CPU_ENGINES)
 def tuned(image: Array, out: Array, team: Team) -> None:
-    """One pass, 32 pixels at a time, in the narrowest integers that hold the sum."""
+    """One pass, in vectors of the narrowest integers that hold the sum."""
     rows = _float_rows if out.dtype.kind == "f" else _integer_rows
-    team.parallel_for(rows, len(out), image, out, max_rows=rows_per_call(out.shape[1]))
+    if PERMUTES_BYTES and out.itemsize == 1:
+        rows = _byte_rows
+    # A second thread starts late, and small chunks let the first take up its share meanwhile.
+    band = rows_per_call(out.shape[1] * (8 if team.threads else 1))
+    team.parallel_for(rows, len(out), image, out, max_rows=band)

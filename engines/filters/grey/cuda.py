@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,7 @@ def _split_planes(samples: Array, planes: Array) -> None:
 @cuda.jit
 def _weigh_planes(planes: Array, greys: Array) -> None:
     for pixel in range(cuda.grid(1), len(greys), cuda.gridsize(1)):
-        # A bare 0.3 is a float64, which most cards compute at a small fraction of their speed.
+        # A bare 0.3 is a float64, which most GPUs compute at a small fraction of their speed.
         greys[pixel] = 0.3 * planes[0, pixel] + 0.59 * planes[1, pixel] + 0.11 * planes[2, pixel]
 
 
@@ -110,17 +109,11 @@ def _two_halves(first: uint32, second: uint32, third: uint32) -> uint32:
     )
 
 
-_THREE_WORDS_TO_ONE: dict[int, Callable[..., Any]] = {
-    1: _four_bytes,
-    2: _two_halves,
-    4: _float_grey,
-}
-
-
 @functools.cache
 def _tuned_kernel(dtype: np.dtype[Any]) -> Kernel:
     grey = _float_grey if dtype.kind == "f" else _integer_grey
-    word, per_quad = _THREE_WORDS_TO_ONE[dtype.itemsize], QUAD_BYTES // dtype.itemsize
+    word = {1: _four_bytes, 2: _two_halves, 4: _float_grey}[dtype.itemsize]  # Three words to one.
+    per_quad = QUAD_BYTES // dtype.itemsize
     staged_word = float32 if dtype.kind == "f" else uint32
 
     @cuda.jit

@@ -72,7 +72,6 @@ FILTER = Filter(
     title="Colour to grey",
     summary="A weighted sum of red, green and blue. So little work that memory sets the speed.",
     sample="coffee",
-    baseline="column-major",
     arrange=arrange,
     layout=lambda image: Layout(image.shape[:2], image.dtype),
     unchanged=lambda image: image.ndim == 2,

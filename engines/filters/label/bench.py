@@ -1,13 +1,18 @@
-"""`label` against OpenCV, on binary masks, so that OpenCV need not threshold."""
+"""`label` against OpenCV and kornia-rs, on binary masks, so that they need not threshold."""
 
 from collections.abc import Callable
+from functools import partial
 
 import cv2
 import numpy as np
 
-from kernelscope.engines.core.benchmark import Benchmark
+from kernelscope.engines.core.benchmark import Benchmark, Peer, kornia_peer
 from kernelscope.engines.core.image import Array
 from kernelscope.engines.filters.label import patterns
+
+
+def _opencv(image: Array, out: Array, _threads: int) -> Callable[[], object]:
+    return partial(cv2.connectedComponents, image, out)
 
 
 def _cupy_label(_cupy: object, image: Array, out: Array) -> None:
@@ -21,11 +26,9 @@ def _benchmark(title: str, make: Callable[[], Array], on_gpu: bool = False) -> B
         title=title,
         inputs=lambda _sample: ((make() > 127) * np.uint8(255),),
         parameters={"threshold": 0},
-        peer_name="cv2.connectedComponents",
-        peer=lambda image, out: cv2.connectedComponents(image, out),
+        peers=(Peer("cv2.connectedComponents", _opencv, 1.5), kornia_peer("connected_components")),
         cupy_peer=_cupy_label if on_gpu else None,
-        required=1.5,
-        required_mean=2.5,
+        required_mean=3,
         memory_factor=4,
     )
 

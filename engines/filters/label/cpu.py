@@ -8,14 +8,16 @@ from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.knobs import CPU_ENGINES
 from kernelscope.engines.core.registry import variant
 from kernelscope.engines.cpu.decorators import kernel
-from kernelscope.engines.cpu.opencv import opencv_on
 from kernelscope.engines.cpu.parallel_for import ALONE, Team, rows_per_call
+from kernelscope.engines.cpu.thread_limits import opencv_on
 from kernelscope.engines.filters.label import runs
 from kernelscope.engines.filters.label.definition import SCANS, foreground_range, scanning_work
-from kernelscope.engines.filters.label.forest import unite
+from kernelscope.engines.filters.label.together import label_together
 
 SHARED_PIXELS = 1 << 19
 """Below this, waking threads for each of `tuned`'s passes costs more than they save."""
+PAIRED_PIXELS = 1 << 17
+"""From this size up to that, two threads share all the passes within one parallel loop."""
 
 
 @kernel
@@ -28,10 +30,8 @@ def _seed(start: int, stop: int, image: Array, low: Any, high: Any, labels: Arra
 
 
 def _seeded(image: Array, threshold: float, invert: bool, labels: Array, team: Team) -> None:
-    limits = foreground_range(image.dtype, threshold, invert)
-    team.parallel_for(
-        _seed, len(image), image, *limits, labels, max_rows=rows_per_call(image.shape[1])
-    )
+    limits, band = foreground_range(image.dtype, threshold, invert), rows_per_call(image.shape[1])
+    team.parallel_for(_seed, len(image), image, *limits, labels, max_rows=band)
 
 
 @kernel
@@ -52,15 +52,8 @@ def _spread(start: int, stop: int, labels: Array, corners: bool, changed: Array)
 
 
 def _scan(labels: Array, connectivity: int, team: Team) -> bool:
-    changed = np.zeros(1, bool)
-    team.parallel_for(
-        _spread,
-        len(labels),
-        labels,
-        connectivity == 8,
-        changed,
-        max_rows=rows_per_call(labels.shape[1]),
-    )
+    changed, band = np.zeros(1, bool), rows_per_call(labels.shape[1])
+    team.parallel_for(_spread, len(labels), labels, connectivity == 8, changed, max_rows=band)
     return bool(changed[0])
 
 
@@ -109,11 +102,11 @@ def _join_pixels(
             own = seeds[row, col]
             if own:
                 if col and seeds[row, col - 1]:
-                    unite(parents, own, own - 1)
+                    runs.unite(parents, own, own - 1)
                 if row and seams[row] == at_seams:
                     for x in range(max(col - corners, 0), min(col + corners + 1, cols)):
                         if seeds[row - 1, x]:
-                            unite(parents, own, seeds[row - 1, x])
+                            runs.unite(parents, own, seeds[row - 1, x])
 
 
 @kernel
@@ -145,20 +138,20 @@ def library(
 ) -> None:
     """OpenCV's `connectedComponents`, after a threshold in NumPy."""
     low, high = foreground_range(image.dtype, threshold, invert)
+    foreground = (low <= image) & (image <= high)
     with opencv_on(threads) as cv2:
-        cv2.connectedComponents(
-            ((low <= image) & (image <= high)).view(np.uint8), out, connectivity
-        )
+        cv2.connectedComponents(foreground.view(np.uint8), out, connectivity)
 
 
 @variant("label", engine=CPU_ENGINES)
 def tuned(
     image: Array, out: Array, threshold: float, invert: bool, connectivity: int, team: Team
 ) -> None:
-    """Joins runs found in 64-pixel bit masks, on one thread if the image is small."""
+    """Joins runs found in 64-pixel bit masks, on fewer threads if the image is small."""
     limits = foreground_range(image.dtype, threshold, invert)
     if image.size < SHARED_PIXELS and not team.chunk:
-        runs.label_alone(image, *limits, connectivity == 8, out)
+        is_shared = (team.threads or 1) > 1 and image.size >= PAIRED_PIXELS and len(image) > 1
+        (label_together if is_shared else runs.label_alone)(image, *limits, connectivity == 8, out)
         return
     (rows, cols), band = image.shape, rows_per_call(image.shape[1])
     masks, before = np.empty((rows, cols // runs.WORD + 1), np.uint64), np.zeros(rows + 1, np.int64)

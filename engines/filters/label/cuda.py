@@ -108,6 +108,5 @@ def tuned(
     block: tuple[int, int],
 ) -> None:
     """Union-find over runs of pixels: in shared memory within each block, then along borders."""
-    label_runs(
-        image, foreground_range(image.dtype, threshold, invert), connectivity == 8, block, out
-    )
+    limits = foreground_range(image.dtype, threshold, invert)
+    label_runs(image, limits, connectivity == 8, block, out)

@@ -12,8 +12,7 @@ import numpy as np
 from numpy import int32, uint32
 
 from kernelscope.engines.core.image import Array
-from kernelscope.engines.cuda.indices import divide
-from kernelscope.engines.cuda.intrinsics import load_volatile
+from kernelscope.engines.cuda.intrinsics import divide, load_volatile
 from kernelscope.engines.cuda.launch import blocks_for, covering
 from kernelscope.engines.cuda.limits import ALL_LANES, REGISTERS_FOR_ANY_BLOCK, WARP_SIZE
 from kernelscope.engines.cuda.numba_cuda_compat import cuda

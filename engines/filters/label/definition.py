@@ -41,7 +41,6 @@ SCANS = Integer(
     name="scans",
     help="Passes over the image. Too few leave a long component in pieces.",
     default=252,
-    low=1,
     high=100_000,
     stops=(1, 2, 4, 8, 16, 32, 64, 128, 252, 512, 1024, 2048),
 )
@@ -59,11 +58,9 @@ def otsu(image: Array) -> float:
         levels = edges[1:]
     else:
         levels = np.arange(int(image.max()) + 1, dtype=np.float64)
-        # By rows, since bincount widens all that it is given to 64 bits.
+        # Count in strips, since bincount makes a 64-bit copy of its input.
         strips = np.array_split(image, max(1, image.size >> 20))
-        counts = np.sum(
-            [np.bincount(each.ravel(), minlength=len(levels)) for each in strips], axis=0
-        )
+        counts = np.sum([np.bincount(s.ravel(), minlength=len(levels)) for s in strips], axis=0)
     below, sums = np.cumsum(counts, dtype=np.float64), np.cumsum(counts * levels)
     pairs = below * (below[-1] - below)
     variance = (sums * below[-1] - sums[-1] * below) ** 2 / np.where(pairs, pairs, np.inf)
@@ -81,11 +78,9 @@ def foreground_range(dtype: np.dtype[Any], threshold: float, invert: bool) -> tu
     if dtype.kind == "f":
         last = sample(threshold)
         last = np.nextafter(last, sample(-np.inf)) if float(last) > threshold else last
-        return (
-            (sample(-np.inf), last)
-            if invert
-            else (np.nextafter(last, sample(np.inf)), sample(np.inf))
-        )
+        if invert:
+            return sample(-np.inf), last
+        return np.nextafter(last, sample(np.inf)), sample(np.inf)
     largest, whole = int(np.iinfo(dtype).max), math.floor(threshold)
     low, high = (0, min(whole, largest)) if invert else (max(whole + 1, 0), largest)
     return (sample(low), sample(high)) if low <= high else (sample(1), sample(0))
@@ -97,9 +92,8 @@ def reference(
     from scipy import ndimage
 
     foreground = image <= np.float64(threshold) if invert else image > np.float64(threshold)
-    labels, _ = ndimage.label(
-        foreground, ndimage.generate_binary_structure(2, connectivity // 4), np.int32
-    )
+    neighbours = ndimage.generate_binary_structure(2, connectivity // 4)
+    labels, _ = ndimage.label(foreground, neighbours, np.int32)
     return lambda region: labels[region]
 
 
@@ -132,29 +126,26 @@ def compare(output: Array, expected: Array, _inputs: Sequence[Array]) -> Verdict
     ours, right = first_pixels(output), first_pixels(expected)
     if np.array_equal(ours, right):
         return Verdict(True, "exact but for the numbering")
-    both = (ours != 0) & (right != 0)
+    both, stray = (ours != 0) & (right != 0), (ours != 0) != (right != 0)
     faults = (
         (_spanning(right[both], ours[both]), "component", "split"),
         (_spanning(ours[both], right[both]), "label", "shared by separate components"),
-        (
-            int(np.count_nonzero((ours != 0) != (right != 0))),
-            "pixel",
-            "on the wrong side of the threshold",
-        ),
+        (int(np.count_nonzero(stray)), "pixel", "on the wrong side of the threshold"),
     )
     message = "; ".join(f"{_counted(n, noun)} {fault}" for n, noun, fault in faults if n)
     # A stray pixel can renumber a whole component, so such pixels are pointed out first.
-    wrong = (ours != 0) != (right != 0)
-    wrong = wrong if wrong.any() else ours != right
+    wrong = stray if stray.any() else ours != right
     first = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
     return Verdict(False, message, Damage(wrong, first, None))
 
 
+def _starts(first: Array) -> Array:
+    """The flat index of each component's first pixel, given the result of `first_pixels`."""
+    return np.flatnonzero(first.ravel() == np.arange(1, first.size + 1, dtype=np.int32))
+
+
 def count(labels: Array) -> dict[str, int | float]:
-    first = first_pixels(labels).ravel()
-    return {
-        "components": int(np.count_nonzero(first == np.arange(1, first.size + 1, dtype=np.int32)))
-    }
+    return {"components": len(_starts(first_pixels(labels)))}
 
 
 def scanning_work(image: Array) -> float:
@@ -172,7 +163,7 @@ def _palette() -> Array:
 def colours(labels: Array, corner: tuple[int, int] = (0, 0)) -> Array:
     """Colour each component by its first pixel's position, so that it matches in every pane."""
     first, palette = first_pixels(labels), _palette()
-    starts = np.flatnonzero(first.ravel() == np.arange(1, first.size + 1, dtype=np.int32))
+    starts = _starts(first)
     rows, cols = np.divmod(starts, labels.shape[1])
     mixed = ((rows + corner[0]) * 0x9E3779B1 + (cols + corner[1]) * 0x85EBCA77) >> 11
     hues = np.zeros(first.size + 1, np.uint8)
@@ -192,7 +183,6 @@ FILTER = Filter(
         ),
         Generated("serpentine", "Serpentine", partial(patterns.serpentine, 150, 198)),
     ),
-    baseline="union-find",
     parameters=PARAMETERS,
     options=(SCANS,),
     arrange=lambda images: [as_grey(images[0].first_page())],

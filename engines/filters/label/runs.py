@@ -1,7 +1,8 @@
 """The tuned CPU kernels, which see a row as 64-pixel bit masks and label its runs, not its pixels.
 
 Runs are numbered from 1 in raster order. The run at a pixel is the last that starts at or before
-it, so counting start bits gives its number, and no list of runs is ever made.
+it, so counting start bits gives its number, and no list of runs is ever made. Runs are joined by
+union-find over an array of parents, in which a set's root is always its least member.
 """
 
 from typing import Any
@@ -10,22 +11,59 @@ import numpy as np
 from numpy import uint64
 
 from kernelscope.engines.core.image import Array
-from kernelscope.engines.cpu.bits import count_ones
 from kernelscope.engines.cpu.decorators import inline, kernel
+from kernelscope.engines.cpu.intrinsics import count_ones
 from kernelscope.engines.cpu.simd import (
+    PERMUTES_BYTES,
+    STREAMING_BYTES,
     bits_within,
+    copy_bytes,
     finish_streaming,
     load,
+    ones_in_lanes,
     permuted,
     splat,
     store,
+    where_less,
 )
-from kernelscope.engines.cpu.streaming import STREAMING_BYTES, copy_bytes
-from kernelscope.engines.filters.label.forest import number_roots, unite
 
 WORD = 64
-LANES = 8
+LANES = 16 if PERMUTES_BYTES else 8
 ONE, TOP = uint64(1), uint64(WORD - 1)
+
+
+@inline
+def unite(parents: Array, first: int, second: int) -> None:
+    """Rem's algorithm: climb from both ends at once, splicing the paths together on the way."""
+    # Unsigned indices need no test for a negative one.
+    one, other = np.uint32(first), np.uint32(second)
+    above, other_above = np.uint32(parents[one]), np.uint32(parents[other])
+    while above != other_above:
+        if above < other_above:
+            one, other, above, other_above = other, one, other_above, above
+        parents[one] = other_above
+        if one == above:
+            return
+        one, above = above, np.uint32(parents[above])
+
+
+@inline
+def number_range(parents: Array, start: int, stop: int, sets: int) -> int:
+    """Replace these parents by their sets' numbers, from `sets` + 1 on, and return the last."""
+    for node in range(start, stop):
+        above = np.uint32(parents[np.uint32(node)])
+        is_root = above == node
+        sets += is_root
+        # Branchless, since noise would make a branch unpredictable.
+        parents[np.uint32(node)] = parents[above] + is_root * (sets - node)
+    return sets
+
+
+@inline
+def number_roots(parents: Array) -> None:
+    """Replace each parent by its set's number, counting from 1. Entry 0 is the background's."""
+    parents[0] = 0
+    number_range(parents, np.intp(1), len(parents), np.intp(0))
 
 
 @inline
@@ -45,7 +83,10 @@ def find_masks(
             masks[row, index] = bits_within(load(image, (row, index * WORD), WORD), low, high)
         # The last word is never full, so every run ends within the masks.
         rest = uint64(0)
-        for col in range(cols // WORD * WORD, cols):
+        if cols >= WORD:  # Two shifts, since one by a whole word is undefined.
+            ending = bits_within(load(image, (row, cols - WORD), WORD), low, high)
+            rest = ending >> ONE >> TOP - uint64(cols % WORD)
+        for col in range(cols if cols < WORD else 0):
             is_foreground = (low <= image[row, col]) & (image[row, col] <= high)
             rest |= uint64(is_foreground) << uint64(col % WORD)
         masks[row, cols // WORD] = rest
@@ -67,7 +108,7 @@ def _join(parents: Array, lower: np.uint32, upper: np.uint32) -> None:
 
 
 @inline
-def _join_row(masks: Array, row: int, before: Array, corners: bool, parents: Array) -> None:
+def join_row(masks: Array, row: int, before: Array, corners: bool, parents: Array) -> None:
     """Two runs touch where the later one starts, so each contact is one bit."""
     upper_runs, lower_runs = before[row - 1], before[row]
     last_upper = last_lower = uint64(0)
@@ -100,7 +141,7 @@ def join_bands(
         parents[np.uint32(run)] = run
     seams[start] = True
     for row in range(start + 1, stop):
-        _join_row(masks, row, before, corners, parents)
+        join_row(masks, row, before, corners, parents)
 
 
 @kernel
@@ -109,20 +150,35 @@ def join_seams(
 ) -> None:
     for row in range(start, stop):
         if seams[row]:
-            _join_row(masks, row, before, corners, parents)
+            join_row(masks, row, before, corners, parents)
     number_roots(parents[: before[-1] + 1])
 
 
 def _places() -> Array:
     """Build a table from nine mask bits (a left neighbour and eight pixels) to each pixel's run,
     relative to the last run before them. At most four start, so lane 7 can be the background."""
-    bits = np.arange(2 << LANES)[:, np.newaxis] >> np.arange(LANES + 1) & 1
+    bits = np.arange(2 << 8)[:, np.newaxis] >> np.arange(9) & 1
     starts = np.cumsum(bits[:, 1:] > bits[:, :-1], axis=1)
-    return np.where(bits[:, 1:], starts, LANES - 1).astype(np.int32)
+    return np.where(bits[:, 1:], starts, 7).astype(np.int32)
 
 
 PLACES = _places()
-BUT_LAST = np.array([-1] * (LANES - 1) + [0], np.int32)
+BUT_LAST = np.array([-1] * 7 + [0], np.int32)
+OWN_BIT = np.int32(1) << np.arange(16, dtype=np.int32)
+
+
+@inline
+def _labels_by_table(word: uint64, left: uint64, near: Any) -> Any:
+    nine = word << ONE & uint64(511) | left & ONE
+    return permuted(near & load(BUT_LAST, 0, 8), load(PLACES, (nine, 0), 8))
+
+
+@inline
+def _labels_by_counting(word: uint64, starts: uint64, near: Any) -> Any:
+    """Each lane counts the runs that start at or before its pixel."""
+    own = load(OWN_BIT, 0, 16)
+    labels = permuted(near, ones_in_lanes((2 * own - 1) & np.int32(starts)))
+    return where_less(0, own & np.int32(word), labels, 0)
 
 
 @inline
@@ -136,12 +192,12 @@ def _write_word(word: uint64, left: uint64, labels: Array, run: int, line: Array
     starts = word & ~left
     for first in range(0, WORD, LANES):
         shift = uint64(first)
-        nine = (
-            word >> shift - ONE & uint64(511) if first else word << ONE & uint64(511) | left & ONE
-        )
         near = load(labels, run + count_ones(starts & (ONE << shift) - ONE), LANES)
-        places = load(PLACES, (nine, 0), LANES)
-        store(line, at + first, permuted(near & load(BUT_LAST, 0, LANES), places))
+        if PERMUTES_BYTES:
+            found = _labels_by_counting(word >> shift, starts >> shift, near)
+        else:
+            found = _labels_by_table(word >> shift, left >> shift, near)
+        store(line, at + first, found)
     return int(run + count_ones(starts))
 
 

@@ -4,23 +4,33 @@ from typing import Any
 
 import numpy as np
 from numpy import float32
-from threadpoolctl import threadpool_limits
 
 from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.knobs import CPU_ENGINES
 from kernelscope.engines.core.registry import variant
 from kernelscope.engines.cpu.decorators import inline, kernel
 from kernelscope.engines.cpu.parallel_for import Team, rows_per_call
-from kernelscope.engines.cpu.simd import REGISTER_FLOATS, load, multiply_add, splat, store
+from kernelscope.engines.cpu.simd import (
+    REGISTER_FLOATS,
+    aligned_empty,
+    load,
+    multiply_add,
+    prefetch,
+    splat,
+    store,
+)
+from kernelscope.engines.cpu.thread_limits import blas_on
 
-ROWS, COLS = 6, 2 * REGISTER_FLOATS
-"""A tile of sums fills twelve vector registers, and leaves enough for the factors."""
-DEPTH = 256
-"""The depth of a panel of B that stays in the L1 cache."""
-BAND_ROWS = 32 * ROWS
+ROWS, COLS = 6, 64 if REGISTER_FLOATS == 16 else 16
+"""A tile of sums fills three quarters of the vector registers, and leaves the rest for factors."""
+DEPTH = 32 * REGISTER_FLOATS
+"""The depth of a panel of B that stays in the cache: L1 with AVX2, and L2 with AVX-512."""
+BAND_ROWS = (43 if REGISTER_FLOATS == 16 else 32) * ROWS
 """The rows of a packed band of A that stays in the L2 cache."""
-SLAB = 128 * DEPTH
+SLAB = 1 << 15
 """Rows of B packed at once. A long, narrow B would grow many times by its padding."""
+LINE_FLOATS, AHEAD = 16, 8
+"""The floats in a cache line, and the rows of a panel by which prefetching runs ahead."""
 
 
 @kernel
@@ -59,7 +69,7 @@ def reordered(left: Array, right: Array, out: Array, team: Team) -> None:
 @variant("matmul", engine=CPU_ENGINES)
 def library(left: Array, right: Array, out: Array, threads: int) -> None:
     """NumPy's BLAS."""
-    with threadpool_limits(threads, "blas"):
+    with blas_on(threads):
         np.matmul(left, right, out=out)
 
 
@@ -91,6 +101,8 @@ def _tile(strip: Array, panel: Array, depth: int) -> Any:
     """Six rows of A times a panel of B. Each load from B is used six times."""
     s0 = s1 = s2 = s3 = s4 = s5 = splat(float32(0), COLS)
     for k in range(depth):
+        for col in range(0, COLS, LINE_FLOATS):
+            prefetch(panel, (k + AHEAD) * COLS + col)
         line, at = load(panel, k * COLS, COLS), np.uintp(k)
         s0 = multiply_add(line, strip[0, at], s0)
         s1 = multiply_add(line, strip[1, at], s1)
@@ -114,6 +126,9 @@ def _blocked_rows(start: int, stop: int, left: Array, done: int, panels: Array, 
                 target[k] = source[k]
         for panel in range(len(panels)):
             for top in range(0, rows, ROWS):
+                for row in range(top, top + ROWS):  # These arrive while the tile is computed.
+                    for col in range(panel * COLS, panel * COLS + COLS + 1, LINE_FLOATS):
+                        prefetch(band, (row, col))
                 sums = _tile(packed[top:], panels[panel, first:], depth)
                 for row in range(ROWS):
                     _add_to(band, top + row, panel * COLS, sums[row], done + first == 0, spare)
@@ -124,8 +139,8 @@ def tuned(left: Array, right: Array, out: Array, team: Team) -> None:
     """Packs both matrices into cache-sized blocks, and keeps a tile of sums in registers."""
     for done in range(0, len(right), SLAB):
         slab = right[done : done + SLAB]
-        panels = np.empty((-(-slab.shape[1] // COLS), len(slab), COLS), float32)
-        team.parallel_for(
-            _pack_panels, len(slab), slab, panels, max_rows=rows_per_call(slab.shape[1])
-        )
+        count = -(-slab.shape[1] // COLS)
+        panels = aligned_empty(count * len(slab) * COLS, float32).reshape(count, -1, COLS)
+        band = rows_per_call(slab.shape[1])
+        team.parallel_for(_pack_panels, len(slab), slab, panels, max_rows=band)
         team.parallel_for(_blocked_rows, len(out), left, done, panels, out, max_rows=BAND_ROWS)

@@ -4,8 +4,7 @@ from numpy import float32, uint32
 
 from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.registry import variant
-from kernelscope.engines.cuda.indices import divide
-from kernelscope.engines.cuda.intrinsics import QUAD_BYTES, load128, store128
+from kernelscope.engines.cuda.intrinsics import QUAD_BYTES, divide, load128, store128
 from kernelscope.engines.cuda.launch import covering
 from kernelscope.engines.cuda.limits import REGISTERS_FOR_ANY_BLOCK
 from kernelscope.engines.cuda.numba_cuda_compat import cuda

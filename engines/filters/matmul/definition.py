@@ -60,9 +60,8 @@ def input_shapes(first: tuple[int, int], count: int) -> list[tuple[int, int]]:
 
 
 def work(left: Array, right: Array) -> Work:
-    return Work(
-        2 * left.size * right.shape[1], left.nbytes + right.nbytes + 4 * len(left) * right.shape[1]
-    )
+    out_bytes = 4 * len(left) * right.shape[1]
+    return Work(2 * left.size * right.shape[1], left.nbytes + right.nbytes + out_bytes)
 
 
 FILTER = Filter(
@@ -70,7 +69,6 @@ FILTER = Filter(
     title="Matrix product",
     summary="So much arithmetic for each byte that the processor, not memory, sets the speed.",
     sample="camera",
-    baseline="direct",
     input_counts=(1, 2),
     input_shapes=input_shapes,
     spreads_nan=True,

@@ -1,11 +1,11 @@
 """Non-local means on the CPU, from naive to tuned.
 
 Below `tuned`, a kernel reads `guide`, the scaled and mirrored image as [row, col, channel], and
-writes float32 `means`. `falloff` turns a distance summed over the channels into an exponent.
+writes float32 `means`.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,15 @@ MOVING_BAND = 16
 FLOAT64_REACH, TUNED_REACH = 1e6, 1e10
 """The largest safe values, in units of σ. A larger one swamps nearby distances in a running float64
 sum, or shows through the smallest weight that `tuned` gives."""
+
+
+class Search(NamedTuple):
+    """How the plain kernels look for similar pixels."""
+
+    window: int
+    patch: int
+    falloff: float
+    """It turns a distance summed over the channels into an exponent."""
 
 
 def is_beyond(image: Array, limit: float) -> bool:
@@ -54,11 +63,9 @@ def average(
     guide = padded(image, margin)
     means = np.empty((*out.shape[:2], guide.shape[2]), np.float32)
     scale = full_scale(image.dtype)
-    falloff = -1 / (2 * (sigma * scale) ** 2 * guide.shape[2])
+    search = Search(window, patch, falloff=-1 / (2 * (sigma * scale) ** 2 * guide.shape[2]))
     values = guide if values is None else padded(values, margin)
-    team.parallel_for(
-        rows_kernel, len(out), guide, values, window, patch, falloff, means, max_rows=band
-    )
+    team.parallel_for(rows_kernel, len(out), guide, values, search, means, max_rows=band)
     if out.dtype.kind != "f":
         means = np.clip(np.rint(means), 0, scale)
     out[...] = means.reshape(out.shape)
@@ -96,7 +103,7 @@ def _correlate(
 
 @inline
 def _add_weighted(weight: float, values: Array, row: int, col: int, totals: Array) -> None:
-    """`totals` is Σ weight·value for each channel, then Σ weight."""
+    """Add a pixel to `totals`, which holds Σ weight·value for each channel, then Σ weight."""
     for channel in range(values.shape[2]):
         totals[channel] += weight * values[row, col, channel]
     totals[-1] += weight
@@ -110,15 +117,9 @@ def _store_mean(totals: Array, means: Array, row: int, col: int) -> None:
 
 @kernel
 def _fft_rows(
-    start: int,
-    stop: int,
-    guide: Array,
-    values: Array,
-    window: int,
-    patch: int,
-    falloff: float,
-    means: Array,
+    start: int, stop: int, guide: Array, values: Array, search: Search, means: Array
 ) -> None:
+    window, patch, falloff = search
     side, half = 1, patch // 2
     while side < window + patch - 1:
         side *= 2
@@ -155,44 +156,23 @@ def _patch_distance(guide: Array, own: int, other: int, patch: int) -> np.float3
     return distance
 
 
-@inline
-def _window_sums(
-    guide: Array,
-    row: int,
-    col: int,
-    window: int,
-    patch: int,
-    falloff: float,
-    values: Array,
-    totals: Array,
-) -> None:
-    radius, half = window // 2, patch // 2
-    _, width, channels = guide.shape
-    own = ((row + radius) * width + col + radius) * channels
-    totals[:] = 0
-    for y in range(row, row + window):
-        for x in range(col, col + window):
-            distance = _patch_distance(guide, own, (y * width + x) * channels, patch)
-            _add_weighted(
-                math.exp(np.float32(falloff) * distance), values, y + half, x + half, totals
-            )
-
-
 @kernel
 def direct_rows(
-    start: int,
-    stop: int,
-    guide: Array,
-    values: Array,
-    window: int,
-    patch: int,
-    falloff: float,
-    means: Array,
+    start: int, stop: int, guide: Array, values: Array, search: Search, means: Array
 ) -> None:
-    totals = np.empty(means.shape[2] + 1)
+    window, patch, falloff = search
+    radius, half = window // 2, patch // 2
+    _, width, channels = guide.shape
+    totals = np.empty(channels + 1)
     for row in range(start, stop):
         for col in range(means.shape[1]):
-            _window_sums(guide, row, col, window, patch, falloff, values, totals)
+            own = ((row + radius) * width + col + radius) * channels
+            totals[:] = 0
+            for y in range(row, row + window):
+                for x in range(col, col + window):
+                    distance = _patch_distance(guide, own, (y * width + x) * channels, patch)
+                    weight = math.exp(np.float32(falloff) * distance)
+                    _add_weighted(weight, values, y + half, x + half, totals)
             _store_mean(totals, means, row, col)
 
 
@@ -204,15 +184,9 @@ def direct(image: Array, out: Array, window: int, patch: int, sigma: float, team
 
 @kernel
 def _dead_store_rows(
-    start: int,
-    stop: int,
-    guide: Array,
-    values: Array,
-    window: int,
-    patch: int,
-    falloff: float,
-    means: Array,
+    start: int, stop: int, guide: Array, values: Array, search: Search, means: Array
 ) -> None:
+    window, patch, falloff = search
     radius, half = window // 2, patch // 2
     _, width, channels = guide.shape
     for row in range(start, stop):
@@ -248,15 +222,9 @@ def _add_row_of_squares(
 
 @kernel
 def _moving_rows(
-    start: int,
-    stop: int,
-    guide: Array,
-    values: Array,
-    window: int,
-    patch: int,
-    falloff: float,
-    means: Array,
+    start: int, stop: int, guide: Array, values: Array, search: Search, means: Array
 ) -> None:
+    window, patch, falloff = search
     radius, half = window // 2, patch // 2
     _, cols, channels = means.shape
     totals = np.zeros((stop - start, cols, channels + 1))
@@ -285,6 +253,7 @@ def _moving_rows(
 
 
 def moving_kernel(image: Array, sigma: float) -> Any:
+    """The moving-sums kernel, or the direct one where running sums would be inaccurate."""
     return direct_rows if is_beyond(image, FLOAT64_REACH * sigma) else _moving_rows
 
 

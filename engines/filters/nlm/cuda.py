@@ -35,7 +35,7 @@ LARGEST = float(np.finfo(np.float32).max)
 
 
 @cuda.jit(device=True)
-def _mirror(index: int, size: int) -> int:
+def mirror(index: int, size: int) -> int:
     while index < 0 or index >= size:
         index = -1 - index if index < 0 else 2 * size - 1 - index
     return index
@@ -45,7 +45,7 @@ def _mirror(index: int, size: int) -> int:
 def _spread(image: Array, margin: int, planes: Array) -> None:
     col, row = cuda.grid(2)
     if row < planes.shape[1] and col < planes.shape[2]:
-        y, x = _mirror(row - margin, image.shape[0]), _mirror(col - margin, image.shape[1])
+        y, x = mirror(row - margin, image.shape[0]), mirror(col - margin, image.shape[1])
         for channel in range(len(planes)):
             planes[channel, row, col] = image[y, x, channel]
 
@@ -68,7 +68,7 @@ def mirrored_planes(image: Array, margin: int, tile: tuple[int, int] = (1, 1)) -
 
 
 def _scalars(out: Array, sigma: float) -> tuple[float32, float32]:
-    """What turns a distance into an exponent, and the largest integer sample (0 for floats)."""
+    """The factor from a distance to an exponent, and the largest integer sample (0 for floats)."""
     scale = full_scale(out.dtype)
     falloff = -1 / (2 * (sigma * scale) ** 2 * out.shape[2])
     return float32(falloff), float32(0 if out.dtype.kind == "f" else scale)
@@ -107,9 +107,8 @@ def _direct_kernel(real: type, stores_result: bool) -> Kernel:
                 for channel in range(len(guide)):
                     for v in range(y - half, y + half + 1):
                         for u in range(x - half, x + half + 1):
-                            gap = real(guide[channel, v, u]) - real(
-                                guide[channel, v + down, u + across]
-                            )
+                            own, other = guide[channel, v, u], guide[channel, v + down, u + across]
+                            gap = real(own) - real(other)
                             distance += gap * gap
                 weight = math.exp(real(falloff) * distance) * real(WEIGHT_SCALE)
                 weights += weight
@@ -178,7 +177,7 @@ def _tuned_kernel(channels: int, staged: bool, known_patch: int) -> Kernel:
 
     @cuda.jit(device=True, fastmath=True)
     def add_row(flat: Array, own: int, other: int, patch: int, squares: Array) -> None:
-        """One row of a patch against the same row at each offset of the group."""
+        """Add up one patch row's squared differences, for each offset of the group."""
         # Unsigned indices avoid the negative-index check.
         others = cuda.local.array(GROUP, float32)
         for j in range(1, GROUP):
@@ -250,9 +249,8 @@ def _tuned_kernel(channels: int, staged: bool, known_patch: int) -> Kernel:
                 for k in range(STRIP):
                     y, x = uint32(margin + row + down + k), uint32(margin + col + across)
                     for j in range(GROUP):
-                        weight = float32(WEIGHT_SCALE) * float32(
-                            math.exp(falloff * distances[k, j])
-                        )
+                        exponent = falloff * distances[k, j]
+                        weight = float32(WEIGHT_SCALE) * float32(math.exp(exponent))
                         weight = weight if across + j <= radius else float32(0)
                         weights[k] += weight
                         for channel in range(channels):
@@ -260,9 +258,8 @@ def _tuned_kernel(channels: int, staged: bool, known_patch: int) -> Kernel:
         for k in range(STRIP):
             if row + k < out.shape[0]:
                 for channel in range(channels):
-                    out[row + k, col, channel] = _to_sample(
-                        totals[k, channel] / weights[k], ceiling
-                    )
+                    mean = totals[k, channel] / weights[k]
+                    out[row + k, col, channel] = _to_sample(mean, ceiling)
 
     @cuda.jit(fastmath=True, max_registers=REGISTERS_FOR_ANY_BLOCK)
     def from_tile(
@@ -331,15 +328,9 @@ def average_tiles(
     shared = 4 * len(guide) * rows * (cols + GROUP - 1)
     staged = shared <= MAX_SHARED_BYTES
     kernel = _tuned_kernel(len(guide), staged, patch if patch in UNROLLED_PATCHES else 0)
-    kernel[covering(out.shape, tile), block, 0, shared if staged else 0](
-        guide if staged else guide.ravel(),
-        values,
-        margin,
-        window // 2,
-        patch // 2,
-        *_scalars(out, sigma),
-        out,
-    )
+    launch = kernel[covering(out.shape, tile), block, 0, shared if staged else 0]
+    source = guide if staged else guide.ravel()
+    launch(source, values, margin, window // 2, patch // 2, *_scalars(out, sigma), out)
 
 
 @variant("nlm", engine="cuda", knobs=TUNED_BLOCK)

@@ -16,7 +16,7 @@ import numpy as np
 
 from kernelscope.engines.core.cancellation import checkpoint
 from kernelscope.engines.core.filter import Filter, Region, Verdict, Work
-from kernelscope.engines.core.image import Array, full_scale
+from kernelscope.engines.core.image import Array, full_scale, mirrored_part
 from kernelscope.engines.core.settings import Integer, Real
 from kernelscope.engines.core.tolerance import compare_pictures, magnitudes, outlier_limit
 
@@ -26,7 +26,6 @@ PARAMETERS = (
         short="w",
         help="Side of the square searched for similar pixels. Odd.",
         default=21,
-        low=1,
         high=101,
         odd=True,
         stops=range(3, 42, 2),
@@ -36,7 +35,6 @@ PARAMETERS = (
         short="n",
         help="Side of the square compared to judge two pixels alike. Odd.",
         default=7,
-        low=1,
         high=51,
         odd=True,
         stops=range(1, 16, 2),
@@ -60,11 +58,7 @@ FLAT_RANGE = 0.05
 
 def mirrored(image: Array, region: Region, margin: int) -> Array:
     """A region of I with a margin on every side, as float64 [row, col, channel]."""
-    rows, cols = (
-        np.pad(np.arange(size), margin, mode="symmetric")[span.start : span.stop + 2 * margin]
-        for span, size in zip(region, image.shape, strict=False)
-    )
-    samples = np.atleast_3d(image[np.ix_(rows, cols)])
+    samples = np.atleast_3d(mirrored_part(image, region, margin))
     return samples.astype(np.float64) / full_scale(image.dtype)
 
 
@@ -138,7 +132,6 @@ FILTER = Filter(
     title="Non-local means",
     summary="Removes noise by averaging the pixels whose surroundings look alike.",
     sample="noisy-camera",
-    baseline="moving-sums",
     parameters=PARAMETERS,
     spreads_nan=True,
     reference=reference,

@@ -176,11 +176,12 @@ def _add_offsets(
             first = k * pitch + (before - max(across + k, 0)) * LANES
             _weigh(columns, first, width + abs(across + k) * LANES, plan, weights)
         own, other = before * LANES, (before - across) * LANES
+        step = np.intp(LANES)  # numba would compile `_gather` again for a literal.
         if row >= 0:
-            _gather(weights, own, pitch, values, origin + shift, LANES, count, width, sums, row)
+            _gather(weights, own, pitch, values, origin + shift, step, count, width, sums, row)
         if row + down < rows:
             at, below = origin - across * LANES, row + down
-            _gather(weights, other, pitch - LANES, values, at, -LANES, count, width, sums, below)
+            _gather(weights, other, pitch - LANES, values, at, -step, count, width, sums, below)
 
 
 @inline
@@ -200,6 +201,6 @@ def sum_tile(
                 return
             count = plan.radius + 1 - across
             if count >= GROUP:  # As a constant it unrolls, and neighbouring offsets share loads.
-                _add_offsets(guide, values, plan, down, across, GROUP, lines, sums)
+                _add_offsets(guide, values, plan, down, across, np.intp(GROUP), lines, sums)
             else:
                 _add_offsets(guide, values, plan, down, across, count, lines, sums)

@@ -9,10 +9,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from kernelscope.engines.core.image import Array, full_scale
-from kernelscope.engines.cpu.decorators import inline
+from kernelscope.engines.cpu.decorators import helper, inline
 from kernelscope.engines.cpu.simd import (
     REGISTER_FLOATS,
     load,
@@ -34,7 +33,8 @@ DRIFT_LIMIT = 1e-3
 """The relative error in a weight that running sums may cause."""
 CACHE_LINE = 16
 """The floats in a cache line."""
-_TURNED = 8
+_TRANSPOSED = 8
+"""The side of the square that `transpose_tile` moves."""
 
 
 class Plan(NamedTuple):
@@ -87,20 +87,20 @@ def rounded_up(count: int, unit: int) -> int:
     return (count + unit - 1) // unit * unit
 
 
-@njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@helper
 def workspace(image: Array, rows: int, plan: Plan, copies: int) -> tuple[Array, ...]:
     """One thread's `copies` of the planes, its columns and weights, its sums, and one image line.
 
     They share an allocation, which the allocator keeps. Several would be paged in on every call.
     """
     channels, margin = image.shape[2], plan.margin
-    stride = rounded_up(plan.strip + 2 * margin, _TURNED) * LANES
+    stride = rounded_up(plan.strip + 2 * margin, _TRANSPOSED) * LANES
     length = rounded_up(GROUP * (plan.strip + 2 * margin + STEP) + 4 * margin + 8, 2) * LANES
-    width = rounded_up(plan.strip, _TURNED) * LANES
+    width = rounded_up(plan.strip, _TRANSPOSED) * LANES
     lines_at = copies * channels * (rows + 2 * margin) * stride
     sums_at = lines_at + 2 * length
     line_at = sums_at + (channels + 1) * rows * width
-    size = line_at + LANES * plan.strip + 2 * margin + _TURNED
+    size = line_at + LANES * plan.strip + 2 * margin + _TRANSPOSED
     memory = np.empty(size + CACHE_LINE, np.float32)
     memory = memory[-np.intp(memory.ctypes.data) // 4 % CACHE_LINE :]
     for at in range(lines_at, sums_at):
@@ -114,7 +114,8 @@ def workspace(image: Array, rows: int, plan: Plan, copies: int) -> tuple[Array, 
 
 
 @inline
-def _mirror(index: int, size: int) -> int:
+def mirror(index: int, size: int) -> int:
+    """The index within `size` that a mirrored border gives, with the edge repeated."""
     while index < 0 or index >= size:
         index = -1 - index if index < 0 else 2 * size - 1 - index
     return index
@@ -126,7 +127,7 @@ def _read_line(source: Array, left: int, channel: int, line: Array) -> None:
     width = len(source)
     inside, beyond = max(0, -left), min(len(line), width - left)
     for col in range(inside):
-        line[col] = source[_mirror(left + col, width), channel]
+        line[col] = source[mirror(left + col, width), channel]
     given, wanted = source[left + inside :], line[inside:]
     if source.shape[1] == 1:  # With the stride a constant, the loop vectorises.
         for col in range(beyond - inside):
@@ -135,7 +136,7 @@ def _read_line(source: Array, left: int, channel: int, line: Array) -> None:
         for col in range(beyond - inside):
             wanted[col] = given[col, channel]
     for col in range(beyond, len(line)):
-        line[col] = source[_mirror(left + col, width), channel]
+        line[col] = source[mirror(left + col, width), channel]
 
 
 @inline
@@ -143,11 +144,11 @@ def load_tile(image: Array, top: int, left: int, plan: Plan, line: Array, planes
     """Fill `planes` with the tile at (top, left) and its mirrored surroundings."""
     for channel in range(len(planes)):
         for row in range(planes.shape[1]):
-            source = image[_mirror(top - plan.margin + row, len(image))]
+            source = image[mirror(top - plan.margin + row, len(image))]
             _read_line(source, left - plan.margin, channel, line)
             target = planes[channel, row]
-            for col in range(0, len(target) // LANES, _TURNED):
-                for lane in range(0, LANES, _TURNED):
+            for col in range(0, len(target) // LANES, _TRANSPOSED):
+                for lane in range(0, LANES, _TRANSPOSED):
                     at = lane * plan.strip + col
                     transpose_tile(line, at, plan.strip, target, col * LANES + lane, LANES)
 
@@ -165,8 +166,8 @@ def store_tile(sums: Array, plan: Plan, top: int, left: int, line: Array, out: A
                     mean = minimum(maximum(mean + 0.5, 0), plan.ceiling)
                 store(means, at, mean)
             # From the right, so that a strip overwrites what the one before it overshot.
-            for col in range(len(means) // LANES - _TURNED, -1, -_TURNED):
-                for lane in range(0, LANES, _TURNED):
+            for col in range(len(means) // LANES - _TRANSPOSED, -1, -_TRANSPOSED):
+                for lane in range(0, LANES, _TRANSPOSED):
                     at = lane * plan.strip + col
                     transpose_tile(means, col * LANES + lane, LANES, line, at, plan.strip)
             if channels == 1:

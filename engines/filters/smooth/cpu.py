@@ -11,6 +11,7 @@ from kernelscope.engines.core.knobs import CPU_ENGINES
 from kernelscope.engines.core.registry import variant
 from kernelscope.engines.cpu.decorators import inline, kernel
 from kernelscope.engines.cpu.parallel_for import Team, rows_per_call
+from kernelscope.engines.cpu.simd import aligned_empty
 from kernelscope.engines.filters.smooth.definition import volume_shape, weight_sums
 from kernelscope.engines.filters.smooth.recursion import TILE, along_cols, along_rows
 
@@ -33,9 +34,8 @@ def _divide(start: int, stop: int, by_z: Array, by_y: Array, by_x: Array, out: A
 def _finish(out: Array, horizontal: float, vertical: float, normalise: bool, team: Team) -> None:
     if normalise:
         sums = map(weight_sums, out.shape, (vertical, horizontal, horizontal))
-        team.parallel_for(
-            _divide, out.size // out.shape[2], *sums, out, max_rows=rows_per_call(out.shape[2])
-        )
+        lines, band = out.size // out.shape[2], rows_per_call(out.shape[2])
+        team.parallel_for(_divide, lines, *sums, out, max_rows=band)
 
 
 @inline
@@ -137,14 +137,8 @@ def separable(
         target = _around(out, axis)
         before, length, after = target.shape
         weights = np.exp(-np.arange(length) / reach)
-        team.parallel_for(
-            _axis_sums,
-            before * length,
-            target.copy(),
-            weights,
-            target,
-            max_rows=rows_per_call(length * after),
-        )
+        source, band = target.copy(), rows_per_call(length * after)
+        team.parallel_for(_axis_sums, before * length, source, weights, target, max_rows=band)
     _finish(out, horizontal, vertical, normalise, team)
 
 
@@ -172,7 +166,9 @@ def _recursive_lines(
     start: int, stop: int, lines: Array, rows: int, decay: float32, out: Array
 ) -> None:
     """Filter `rows` lines along x. For a whole slice, filter along y too, while it is in cache."""
-    scratch = np.zeros((2, TILE, (out.shape[1] + TILE - 1) // TILE * TILE), float32)
+    width = (out.shape[1] + TILE - 1) // TILE * TILE
+    scratch = aligned_empty(2 * TILE * width, float32).reshape(2, TILE, width)
+    scratch[0] = 0
     if rows == 1:
         along_cols(lines, start, stop, decay, scratch, out)
         return
@@ -194,10 +190,8 @@ def _recurse(out: Array, axis: int, decay: float32, team: Team) -> None:
     before, length, after = lines.shape
     width = max(128, STRIP_SAMPLES // length // 16 * 16)
     if length > 1:
-        strips = before * -(-after // width)
-        team.parallel_for(
-            _recursive_strips, strips, width, decay, lines, max_rows=rows_per_call(length * width)
-        )
+        strips, band = before * -(-after // width), rows_per_call(length * width)
+        team.parallel_for(_recursive_strips, strips, width, decay, lines, max_rows=band)
 
 
 @variant("smooth", engine=CPU_ENGINES)
@@ -215,25 +209,11 @@ def tuned(
         for axis in 2, 1:
             _recurse(out, axis, decay, team)
     elif depth >= 4 * (team.threads or 1) and rows >= TILE:
-        team.parallel_for(
-            _recursive_lines,
-            depth,
-            source,
-            rows,
-            decay,
-            target,
-            max_rows=rows_per_call(rows * cols),
-        )
+        band = rows_per_call(rows * cols)
+        team.parallel_for(_recursive_lines, depth, source, rows, decay, target, max_rows=band)
     else:  # Too few slices to distribute, or too few rows in each.
-        team.parallel_for(
-            _recursive_lines,
-            depth * rows,
-            source,
-            1,
-            decay,
-            target,
-            max_rows=max(TILE, rows_per_call(cols)),
-        )
+        band = max(TILE, rows_per_call(cols))
+        team.parallel_for(_recursive_lines, depth * rows, source, 1, decay, target, max_rows=band)
         _recurse(out, 1, decay, team)
     _recurse(out, 0, float32(math.exp(-1 / vertical)), team)
     _finish(out, horizontal, vertical, normalise, team)

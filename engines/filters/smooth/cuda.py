@@ -7,7 +7,7 @@ from numpy import float32, uint32
 from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.knobs import LINE_BLOCK
 from kernelscope.engines.core.registry import variant
-from kernelscope.engines.cuda.indices import divide
+from kernelscope.engines.cuda.intrinsics import divide
 from kernelscope.engines.cuda.launch import blocks_for
 from kernelscope.engines.cuda.limits import ALL_LANES, REGISTERS_FOR_ANY_BLOCK, WARP_SIZE
 from kernelscope.engines.cuda.numba_cuda_compat import cuda
@@ -32,9 +32,8 @@ def _every_pair(volume: Array, across: float32, down: float32, normalise: bool, 
             # A sum for each row, or float32 would drop the many small terms.
             row_total = row_weights = float32(0)
             for i in range(cols):
-                weight = math.exp(
-                    -float32(abs(i - x) + abs(j - y)) * across - float32(abs(k - z)) * down
-                )
+                in_slice, in_depth = float32(abs(i - x) + abs(j - y)), float32(abs(k - z))
+                weight = math.exp(-in_slice * across - in_depth * down)
                 row_total += weight * float32(volume[k, j, i])
                 row_weights += weight
             total, weights = total + row_total, weights + row_weights
@@ -54,13 +53,9 @@ def direct(
 ) -> None:
     """One thread per voxel, each summing the whole volume."""
     shape, threads = volume_shape(out), math.prod(block)
-    _every_pair[blocks_for(out.size, threads), threads](
-        image.reshape(shape),
-        float32(1 / horizontal),
-        float32(1 / vertical),
-        normalise,
-        out.reshape(shape),
-    )
+    across, down = float32(1 / horizontal), float32(1 / vertical)
+    launch = _every_pair[blocks_for(out.size, threads), threads]
+    launch(image.reshape(shape), across, down, normalise, out.reshape(shape))
 
 
 @cuda.jit(device=True)
@@ -95,9 +90,8 @@ def _along_x(lines: Array, rate: float32, decay: float32, normalise: bool, out: 
     carried = float32(0)
     for first in range(0, cols, WARP_SIZE):
         col = first + cuda.laneid
-        value = _warp_recursion(
-            float32(lines[line, col]) if col < cols else float32(0), decay, carried
-        )
+        own = float32(lines[line, col]) if col < cols else float32(0)
+        value = _warp_recursion(own, decay, carried)
         if col < cols:
             out[line, col] = value
         carried = cuda.shfl_sync(ALL_LANES, value, WARP_SIZE - 1)
@@ -150,20 +144,11 @@ def tuned(
     """A recursion each way on each axis: warp shuffles along x, else one thread per line."""
     (depth, rows, cols), threads = volume_shape(out), math.prod(block)
     lines = depth * rows, cols
-    _along_x[blocks_for(depth * rows * WARP_SIZE, SCAN_BLOCK), SCAN_BLOCK](
-        image.reshape(lines),
-        float32(1 / horizontal),
-        float32(math.exp(-1 / horizontal)),
-        normalise,
-        out.reshape(lines),
-    )
+    rate, decay = float32(1 / horizontal), float32(math.exp(-1 / horizontal))
+    launch = _along_x[blocks_for(depth * rows * WARP_SIZE, SCAN_BLOCK), SCAN_BLOCK]
+    launch(image.reshape(lines), rate, decay, normalise, out.reshape(lines))
     for shape, reach in ((depth, rows, cols), horizontal), ((1, depth, rows * cols), vertical):
         if shape[1] > 1:
-            decay = float32(math.exp(-1 / reach))
-            _along_axis[blocks_for(out.size // shape[1], threads), threads](
-                out.reshape(shape),
-                float32(1 / reach),
-                decay,
-                float32(1 - float(decay) ** 2),
-                normalise,
-            )
+            rate, decay = float32(1 / reach), float32(math.exp(-1 / reach))
+            launch = _along_axis[blocks_for(out.size // shape[1], threads), threads]
+            launch(out.reshape(shape), rate, decay, float32(1 - float(decay) ** 2), normalise)

@@ -60,9 +60,8 @@ def reference(
     for axis, reach in enumerate((vertical, horizontal, horizontal)):
         sums = smoothed(sums, axis, reach)
         if normalise:
-            sums /= smoothed(
-                np.ones([n if at == axis else 1 for at, n in enumerate(sums.shape)]), axis, reach
-            )
+            line = [length if at == axis else 1 for at, length in enumerate(sums.shape)]
+            sums /= smoothed(np.ones(line), axis, reach)
     result = sums.astype(np.float32).reshape(volume.shape)
     return lambda region: result[region]
 
@@ -105,7 +104,6 @@ FILTER = Filter(
         Generated("spheres", "Spheres, 24 slices", partial(spheres, 24, 96, 128)),
         Generated("large-spheres", "Spheres, 60 slices", partial(spheres, 60, 401, 501)),
     ),
-    baseline="separable",
     parameters=PARAMETERS,
     spreads_nan=True,
     arrange=lambda images: [as_grey(images[0])],

@@ -11,9 +11,17 @@ from numpy import float32
 
 from kernelscope.engines.core.image import Array
 from kernelscope.engines.cpu.decorators import inline
-from kernelscope.engines.cpu.simd import load, multiply_add, splat, store, transpose_tile
+from kernelscope.engines.cpu.simd import (
+    REGISTER_FLOATS,
+    load,
+    multiply_add,
+    prefetch,
+    splat,
+    store,
+    transpose_square,
+)
 
-TILE = 8
+TILE = REGISTER_FLOATS
 """Rows that are filtered along x together, one in each lane."""
 
 
@@ -38,21 +46,26 @@ def along_rows(plane: Array, first: int, last: int, decay: float32) -> None:
 
 
 @inline
-def _along_lanes(lines: Array, turned: Array, decay: float32) -> None:
-    """Filter eight transposed rows at once: a loop-carried dependency prevents SIMD along one."""
+def _along_lanes(lines: Array, turned: Array, decay: float32, coming: Array, due: Array) -> None:
+    """Filter transposed rows, one in each lane: a loop-carried dependency prevents SIMD along one.
+
+    Meanwhile it prefetches the rows that are `coming` from the input, and `due` in the output.
+    """
     width, keep = lines.shape[1], _kept(decay)
     running: Any = splat(float32(0), TILE)
     for left in range(0, width, TILE):
-        transpose_tile(lines, left, width, turned, left * TILE, TILE)
+        transpose_square(lines, left, width, turned, left * TILE, TILE)
         for col in range(left, left + TILE):
             running = multiply_add(running, decay, load(turned, col * TILE, TILE))
             store(turned, col * TILE, running)
+            prefetch(due, col * TILE)
     running = running * decay
     for left in range(width - TILE, -1, -TILE):
         for col in range(left + TILE - 1, left - 1, -1):
             running = multiply_add(running, decay, load(turned, col * TILE, TILE) * keep)
             store(turned, col * TILE, running)
-        transpose_tile(turned, left * TILE, TILE, lines, left, width)
+            prefetch(coming, (width - col) * TILE)
+        transpose_square(turned, left * TILE, TILE, lines, left, width)
 
 
 @inline
@@ -69,7 +82,7 @@ def along_cols(
                 line[col] = given[col]
             for col in range(cols, len(line)):
                 line[col] = 0  # The volume is zero beyond its edge.
-        _along_lanes(lines, scratch[1], decay)
+        _along_lanes(lines, scratch[1], decay, source[top + count :], out[top:])
         for row in range(count):
             line, wanted = lines[row], out[top + row]
             for col in range(cols):

@@ -8,10 +8,11 @@ import llvmlite.binding as llvm
 import numba
 import numpy as np
 import pytest
-from numba.core import event
+from numba.core import cgutils, config, event
 from numba.extending import intrinsic
 
-from kernelscope.engines.cpu import numba_compat, pool
+from kernelscope.engines.cpu import numba_compat, tbb
+from kernelscope.engines.cpu.thread_limits import start_numba_pool
 from support import python
 
 
@@ -43,26 +44,65 @@ def overload(cached):
     return cached.overloads[(numba.int64,)]
 
 
-def test_the_pool_can_grow_between_import_and_start():
+@pytest.mark.parametrize(("layer", "fixed"), [("workqueue", 3), ("default", None)])
+def test_the_pool_can_grow_between_import_and_start(layer, fixed):
     script = """
-import os, numba
-from kernelscope.engines.cpu import numba_compat
-before = numba_compat.is_pool_started()
-os.environ["NUMBA_NUM_THREADS"] = "3"
-numba_compat.reload_pool_size()
-numba.set_num_threads(3)
-print(before, numba_compat.is_pool_started(), numba.get_num_threads())
+import numba
+from kernelscope.engines.cpu import numba_compat, tbb
+tbb.load()
+numba_compat.start_pool(3)
+numba_compat.raise_thread_limit(3)
+with numba_compat.loop_schedule(1, 0):
+    numba.set_num_threads(3)
+    print(numba.get_num_threads(), numba_compat.fixed_pool_size())
 """
-    ran = python("-c", script, NUMBA_NUM_THREADS="1")
-    assert ran.stdout == "False True 3\n", ran.stderr
+    if fixed is None and not tbb.load():
+        pytest.skip("TBB has no wheel for this system")
+    ran = python("-c", script, NUMBA_NUM_THREADS="1", NUMBA_THREADING_LAYER=layer)
+    assert ran.stdout == f"3 {fixed}\n", ran.stderr
 
 
 def test_the_loop_schedule_agrees_with_the_public_calls():
-    pool.start()
-    usual = numba.get_num_threads(), numba.get_parallel_chunksize()
+    def seen():
+        return numba.get_num_threads(), numba.get_parallel_chunksize(), config.NUMBA_NUM_THREADS
+
+    start_numba_pool()
+    usual = seen()
+    undo = numba_compat.raise_thread_limit(999)
     with numba_compat.loop_schedule(1, 7):
-        assert (numba.get_num_threads(), numba.get_parallel_chunksize()) == (1, 7)
-    assert (numba.get_num_threads(), numba.get_parallel_chunksize()) == usual
+        inside = seen()
+    undo()
+    assert inside == (1, 7, 999)
+    assert seen() == usual
+
+
+@pytest.mark.skipif(not tbb.load(), reason="TBB has no wheel for this system")
+def test_a_fork_and_join_calls_its_task_and_restores_the_thread_count():
+    @numba.cfunc(numba.void(*[numba.intp] * 3, numba.types.CPointer(numba.int64)))
+    def task(_arguments, counts, _steps, data):
+        data[0] = 42
+
+    @intrinsic
+    def fork_join(_typing, layer, *_rest):
+        def generate(_context, builder, _signature, values):
+            addresses = cgutils.unpack_tuple(builder, values[0])
+            given = cgutils.unpack_tuple(builder, values[1])
+            numba_compat.emit_fork_join(builder, addresses, *given)
+
+        return numba.none(layer, numba.types.UniTuple(numba.intp, 3)), generate
+
+    start_numba_pool()
+    data, usual = np.zeros(1, np.int64), numba.get_num_threads()
+    run = numba.njit(lambda layer, task, data: fork_join(layer, task, data, 1))
+    run(numba_compat.start_tbb_layer(), task.address, data.ctypes.data)
+    assert (data[0], numba.get_num_threads()) == (42, usual)
+
+
+def test_a_link_only_helper_runs_in_its_callers():
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    helper = numba.njit(pipeline_class=numba_compat.LinkOnlyCompiler, **options)(increment)
+    assert numba.njit(lambda value: helper(helper(value)))(40) == 42
+    assert helper.signatures == [(numba.int64,)]
 
 
 def test_nothing_can_be_allocated_without_reference_counts():

@@ -4,11 +4,12 @@ import pytest
 
 import kernelscope as ks
 from kernelscope.cli.doctor import prove, show_proof
+from kernelscope.engines.cuda.gpu_specs import NoGpu
 from kernelscope.engines.cuda.numba_cuda_compat import find_gpu
 from kernelscope.scheduler.session import Session
 from support import picture, python, without
 
-HAS_GPU = not isinstance(find_gpu(), str)
+HAS_GPU = not isinstance(find_gpu(), NoGpu)
 
 
 @pytest.mark.skipif(not HAS_GPU, reason="needs an NVIDIA GPU")
@@ -30,8 +31,8 @@ def test_the_cuda_engine_is_emulated_where_numba_cuda_is_absent(tmp_path):
     script = (
         "import kernelscope as ks, numpy; from kernelscope.engines.cuda import adapter\n"
         "image = numpy.arange(270).astype('u1').reshape(9, 10, 3)\n"
-        "results = [ks.run(name, image, engine='cuda') for name in ('grey', 'dnlm')]\n"
-        "print(adapter.find_gpu(), {(each.status, each.emulated) for each in results})"
+        "results = [ks.run(name, image, engine='cuda') for name in ('grey', 'histogram')]\n"
+        "print(adapter.find_gpu().reason, {(each.status, each.emulated) for each in results})"
     )
     ran = python("-c", script, **without(tmp_path, "numba_cuda"))
     assert ran.stdout == "numba-cuda is not installed {('ok', True)}\n", ran.stderr
@@ -42,6 +43,6 @@ def test_doctor_proves_a_gpu(capsys):
     with Session() as session:
         proof = prove(session, find_gpu().card, ["frame-sums"])
     show_proof(proof)
-    assert [report.is_right for report in proof.reports["frame-sums"]] == [True] * 3
+    assert [state.is_right for state in proof.states["frame-sums"]] == [True] * 3
     assert (proof.problems, proof.compared > 0) == ([], True)
     assert "Everything agrees" in capsys.readouterr().out

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kernelscope.engines.core import registry
+from kernelscope.engines.core.registry import registry
 from kernelscope.workflows.kernel_files import template
 from support import picture, python
 
@@ -79,11 +79,11 @@ def uses_another_library(image, out):
 """
 TIMING = """
 import json, sys
-from kernelscope.engines import catalogue
+from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.binding import bind
 samples = {}
 for name in sys.argv[1:]:
-    variant = catalogue.find_variant("grey", "cuda", name)
+    variant = registry.find_variant("grey", "cuda", name)
     binding = bind(variant, [np.zeros((8, 8, 3), "u1")], np.zeros((8, 8), "u1"), {})
     binding.run()
     sample = binding.time(50)
@@ -297,7 +297,7 @@ def test_a_case_never_falls_back_to_the_emulator_when_the_gpu_is_lost(run, tmp_p
                 os.environ["MOCK_INIT"] = "999"  # For the processes that start from now on.
                 for name in "bytes", "tuned":
                     (report,) = finish(session, [case_of("copy", "cuda", name)])
-            print(report.emulated, report.failure)
+            print(report.result.emulated, report.result.message)
     """
     (tmp_path / "script.py").write_text(textwrap.dedent(script))
     tests = {"PYTHONPATH": str(Path(__file__).parents[2])}

@@ -19,6 +19,8 @@ from support import verdict_on
         ("fft", (2**16, 8), 4),
         ("fft", (2, 2**19), 4),
         ("matmul", (2, 2**20), 2),
+        ("blur", (2**20, 1), 2),
+        ("blur", (1, 2**20), 2),
     ],
 )
 def test_tuned_is_right_and_within_its_memory_on_a_thin_input(name, shape, factor):

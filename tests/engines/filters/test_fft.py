@@ -4,7 +4,7 @@ import pytest
 import kernelscope as ks
 from kernelscope.engines.core.knobs import ENGINES
 from kernelscope.engines.filters.fft.definition import whole_spectrum
-from support import expected, picture, verdict_on
+from support import assert_right, expected, picture
 
 
 def test_the_reference_is_the_definition_on_the_padded_input():
@@ -23,8 +23,7 @@ def test_the_reference_is_the_definition_on_the_padded_input():
 )
 def test_tuned_on_signals_without_a_mean_to_hide_behind(engine, shape):
     image = np.random.default_rng(0).standard_normal(shape, np.float32)
-    verdict = verdict_on(ks.apply("fft", image, engine=engine), "fft", image)
-    assert verdict.right, verdict.message
+    assert_right("fft", image, engine=engine)
 
 
 def test_chunked_is_wrong_as_soon_as_there_are_two_pieces():

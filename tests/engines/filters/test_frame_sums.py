@@ -6,7 +6,7 @@ import kernelscope as ks
 from kernelscope.engines.core.image import SAMPLE_TYPES
 from kernelscope.engines.core.knobs import ENGINES
 from kernelscope.engines.filters.frame_sums.definition import totals
-from support import expected, picture, verdict_on
+from support import assert_right, expected, picture
 
 
 def test_the_reference_agrees_with_opencv():
@@ -23,8 +23,7 @@ def test_the_reference_agrees_with_opencv():
 @pytest.mark.parametrize("cols", [16, 32, 36, 64, 97, 1072])
 def test_tuned_at_every_kind_of_width(engine, dtype, cols):
     frames = [picture((35, cols), dtype, seed) for seed in range(3)]
-    verdict = verdict_on(ks.apply("frame-sums", *frames, engine=engine), "frame-sums", *frames)
-    assert verdict.right, verdict.message
+    assert_right("frame-sums", *frames, engine=engine)
 
 
 @pytest.mark.parametrize(

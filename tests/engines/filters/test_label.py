@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -73,10 +75,8 @@ def test_fixed_scans_passes_on_blobs_and_splits_the_serpentine():
         ("serpentine", "1 component is split"),
     ):
         image = load_sample(sample).pixels
-        assert (
-            verdict_on(ks.apply("label", image, variant="fixed-scans"), "label", image).message
-            == message
-        )
+        out = ks.apply("label", image, variant="fixed-scans")
+        assert verdict_on(out, "label", image).message == message
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -107,3 +107,12 @@ def test_labels_save_as_png_only_where_they_fit(tmp_path):
     assert ks.load(tmp_path / "few.png").tolist() == [[0, 300]]
     with pytest.raises(ks.InputError, match=r"to 70,000: use \.tif or \.npy"):
         write_image(tmp_path / "many.png", np.int32([[0, 70_000]]))
+
+
+@pytest.mark.parametrize("shape", [(2, 70_001), (3, 50_000), (131_073, 1), (429, 581), (400, 640)])
+@pytest.mark.parametrize("connectivity", [4, 8])
+def test_two_threads_in_one_loop_give_the_labels_that_one_does(shape, connectivity):
+    noise, (rows, cols) = np.random.default_rng(0).random(shape), np.indices(shape)
+    for mask in noise < 0.1, noise < 0.55, noise < 0, noise < 1, (rows + cols) % 2 == 0:
+        label = partial(ks.apply, "label", mask, threshold=0, connectivity=connectivity)
+        assert np.array_equal(label(threads=2), label(engine="serial"))

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import kernelscope as ks
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.knobs import ENGINES
+from kernelscope.engines.core.registry import registry
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -6,11 +6,11 @@ from scipy import signal
 from skimage import data, metrics
 
 import kernelscope as ks
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.knobs import ENGINES
+from kernelscope.engines.core.registry import registry
 from kernelscope.io.samples import load_sample
 from kernelscope.workflows.benchmark import FIXED_ALLOWANCE, peak_allocation
-from support import expected, picture, verdict_on
+from support import assert_right, expected, picture
 
 
 def brute_force(image, values, window, patch, sigma):
@@ -107,22 +107,13 @@ def hard_images():
 @pytest.mark.parametrize("case", hard_images())
 def test_tuned_keeps_its_precision(engine, name, case):
     image, sigma = hard_images()[case]
-    verdict = verdict_on(
-        ks.apply(name, image, engine=engine, window=9, sigma=sigma),
-        name,
-        image,
-        window=9,
-        sigma=sigma,
-    )
-    assert verdict.right, verdict.message
+    assert_right(name, image, engine=engine, window=9, sigma=sigma)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize(("window", "patch"), [(1, 1), (101, 1), (1, 51), (61, 31)])
 def test_extreme_windows_and_patches(engine, window, patch):
-    image, sizes = picture((5, 7, 3)), {"window": window, "patch": patch}
-    verdict = verdict_on(ks.apply("nlm", image, engine=engine, **sizes), "nlm", image, **sizes)
-    assert verdict.right, verdict.message
+    assert_right("nlm", picture((5, 7, 3)), engine=engine, window=window, patch=patch)
 
 
 @pytest.mark.parametrize("name", ["nlm", "dnlm"])

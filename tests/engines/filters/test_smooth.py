@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kernelscope as ks
-from kernelscope.engines.core import registry
 from kernelscope.engines.core.image import SAMPLE_TYPES
 from kernelscope.engines.core.knobs import ENGINES
+from kernelscope.engines.core.registry import registry
 from kernelscope.io.samples import load_sample
 from kernelscope.io.write import write_image
-from support import expected, picture, verdict_on
+from support import assert_right, expected, picture
 
 
 @pytest.mark.parametrize("normalise", [False, True])
@@ -27,8 +27,7 @@ def test_the_reference_is_the_brute_force_sum(normalise):
 def test_every_variant_on_a_volume(engine, normalise):
     volume = picture((5, 6, 9))
     for variant in registry.ladder("smooth", engine):
-        out = ks.apply("smooth", volume, engine=engine, variant=variant.name, normalise=normalise)
-        assert verdict_on(out, "smooth", volume, normalise=normalise).right, variant.name
+        assert_right("smooth", volume, engine=engine, variant=variant.name, normalise=normalise)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -40,11 +39,7 @@ def test_every_variant_on_a_volume(engine, normalise):
     normalise=st.booleans(),
 )
 def test_tuned_on_any_volume(engine, shape, dtype, **parameters):
-    volume = picture(shape, dtype)
-    verdict = verdict_on(
-        ks.apply("smooth", volume, engine=engine, **parameters), "smooth", volume, **parameters
-    )
-    assert verdict.right, verdict.message
+    assert_right("smooth", picture(shape, dtype), engine=engine, **parameters)
 
 
 def test_at_real_size_tuned_runs_whole_and_direct_on_a_crop():

@@ -1,0 +1,1 @@
+"""A histogram of grey levels."""

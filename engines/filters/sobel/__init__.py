@@ -1,0 +1,1 @@
+"""Sobel edge strength."""
