@@ -7,7 +7,7 @@ The names below, and those in `kernelscope.kit`, are the public interface. The r
 # handle Ctrl+C. Even `typing` is too slow to import here.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from kernelscope.api import apply, filter, load, occupancy, run, variant
+    from kernelscope.api import apply, compile, filter, load, occupancy, run, variant
     from kernelscope.engines.core.errors import InputError, KernelError
     from kernelscope.engines.cuda.occupancy import Occupancy
     from kernelscope.result import Result
@@ -40,6 +40,7 @@ __all__ = [
     "Occupancy",
     "Result",
     "apply",
+    "compile",
     "filter",
     "load",
     "occupancy",

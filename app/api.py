@@ -4,6 +4,7 @@ import functools
 import math
 import os
 import re
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -27,6 +28,7 @@ from kernelscope.engines.core.variant import Variant
 from kernelscope.engines.cuda.device import current_gpu
 from kernelscope.engines.cuda.gpu_specs import USUAL_CARD, Gpu, find_card, named_card
 from kernelscope.engines.cuda.occupancy import Occupancy, calculate
+from kernelscope.engines.user.files import compiled_library
 from kernelscope.engines.user.filter import define_filter
 from kernelscope.engines.user.settings import settings_of
 from kernelscope.io.read import MAX_PIXELS, read_image
@@ -215,3 +217,16 @@ def filter(
         return function
 
     return define
+
+
+def compile(path: str | os.PathLike[str], /, *, defines: Mapping[str, object] | None = None) -> Any:
+    """Compile a `.cu` file, to launch its kernels from the host function of a `cuda` variant.
+
+    A relative path starts from the calling file. `defines` sets macros, in place of the file's own.
+    Launch a kernel as `library.name[grid, block](*arguments)`, and a template's as
+    `library["name<float>"][grid, block](…)`. Arrays become pointers, and numbers take the types in
+    the signature. `library.set_constant(name, values)` fills a `__constant__` variable.
+    Raises InputError for a file that cannot be read, and KernelError for one that does not compile.
+    """
+    caller = Path(sys._getframe(1).f_globals.get("__file__", ""))
+    return compiled_library(caller.parent / path, dict(defines or {}))

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from kernelscope.analysis import format as words
+from kernelscope.analysis import trace_findings
 from kernelscope.analysis.counting import is_overhead, work_ratio
 from kernelscope.analysis.evidence import Evidence
 from kernelscope.analysis.roofline import Roof, lower_bound_of, roof_for, threads_of
 from kernelscope.engines.core.ceilings import CpuCeilings
 from kernelscope.engines.core.code import Counted, GpuKernel, Growth, OpCounts
-from kernelscope.engines.cuda.traces import Access
 from kernelscope.measure.timing import (
     NOISY_SPREAD,
     TOO_NOISY,
@@ -90,23 +90,10 @@ def _kernels(evidence: Evidence) -> tuple[GpuKernel, ...]:
     return evidence.code.gpu if evidence.code else ()
 
 
-def _accesses(evidence: Evidence, space: str) -> list[Access]:
-    accesses = evidence.trace.accesses if evidence.trace else ()
-    return [each for each in accesses if each.space == space]
-
-
-def _traced(evidence: Evidence, kind: str, advice: str) -> str:
-    for problem in evidence.trace.problems if evidence.trace else ():
-        if problem.kind == kind:
-            return f"In the emulator, {problem.text}. {advice}"
-    return ""
-
-
 def _race(evidence: Evidence) -> str:
     state = evidence.state
     is_parallel = state.case.variant.uses_gpu or threads_of(state) > 1
-    advice = "Put a barrier or a new launch between, or use an atomic."
-    if traced := _traced(evidence, "race", advice):
+    if traced := trace_findings.traced_race(evidence):
         return traced
     if state.varies and is_parallel and not state.is_right:
         return (
@@ -114,14 +101,6 @@ def _race(evidence: Evidence) -> str:
             "write. Give each thread its own part, or its own copy to combine afterwards."
         )
     return ""
-
-
-def _divergent_barrier(evidence: Evidence) -> str:
-    return _traced(evidence, "barrier", "Let every thread reach it, and guard only the work.")
-
-
-def _out_of_bounds(evidence: Evidence) -> str:
-    return _traced(evidence, "out-of-bounds", "Guard the index at the edges.")
 
 
 def _dead_code(evidence: Evidence) -> str:
@@ -135,9 +114,11 @@ def _dead_code(evidence: Evidence) -> str:
             f"Nothing uses {' or '.join(op_counts.unused)}, so the compiler deleted that work: "
             f"{op_counts.counts.operations:,} operations ran{part}{needed}. {advice}"
         )
-    loading = {each.kernel for each in _accesses(evidence, "global") if each.kind == "load"}
-    for kernel in _kernels(evidence):
-        if kernel.cubin.global_loads == 0 and (kernel.name in loading or evidence.state.failure):
+    if trace_findings.uninitialised(evidence):
+        return ""  # The compiler deletes what depends on such a read, and the read is the cause.
+    for number, kernel in enumerate(_kernels(evidence)):
+        # A kernel other than the main one may only clear an array.
+        if number == 0 and kernel.cubin.global_loads == 0 and not evidence.state.is_right:
             return (
                 f"{kernel.name} compiles to {kernel.cubin.instructions} instructions and not one "
                 "load: nothing that it stores depends on its input, so the work was deleted. "
@@ -331,30 +312,6 @@ def _spills(evidence: Evidence) -> str:
     return ""
 
 
-def _uncoalesced(evidence: Evidence) -> str:
-    accesses = _accesses(evidence, "global")
-    moved = sum(each.sectors * each.requests for each in accesses)
-    least = sum(each.least_sectors * each.requests for each in accesses)
-    if not accesses or moved < words.WASTED_SECTORS * least:
-        return ""
-    worst = max(accesses, key=lambda each: (each.sectors - each.least_sectors) * each.requests)
-    return (
-        f"In the memory model, a warp touches {worst.sectors:.0f} sectors at {worst.text} "
-        f"({worst.place}) where {worst.least_sectors:.0f} would do. Let threadIdx.x run along the "
-        "last index, in a block at least 32 wide."
-    )
-
-
-def _bank_conflicts(evidence: Evidence) -> str:
-    plain = (each for each in _accesses(evidence, "shared") if each.kind != "atomic")
-    if (worst := next(filter(words.is_wasteful, plain), None)) is None:
-        return ""
-    return (
-        f"In the memory model, {worst.text} ({worst.place}) is a {worst.worst_ways}-way bank "
-        "conflict. Pad the shared array's rows by one, or let threadIdx.x run along its last index."
-    )
-
-
 def _noisy(evidence: Evidence) -> str:
     advice = "Close other programs, or use a larger input."
     timing, one = (
@@ -380,9 +337,11 @@ def _noisy(evidence: Evidence) -> str:
 
 
 RULES: dict[str, Callable[[Evidence], str]] = {
+    "swapped-axes": trace_findings.swapped_axes,
     "race": _race,
-    "divergent-barrier": _divergent_barrier,
-    "out-of-bounds": _out_of_bounds,
+    "divergent-barrier": trace_findings.divergent_barrier,
+    "out-of-bounds": trace_findings.out_of_bounds,
+    "uninitialised": trace_findings.uninitialised,
     "dead-code": _dead_code,
     "more-work": _more_work,
     "transfer-bound": _transfer_bound,
@@ -391,8 +350,8 @@ RULES: dict[str, Callable[[Evidence], str]] = {
     "memory-bound": _memory_bound,
     "compute-bound": _compute_bound,
     "not-vectorised": _not_vectorised,
-    "uncoalesced": _uncoalesced,
-    "bank-conflicts": _bank_conflicts,
+    "uncoalesced": trace_findings.uncoalesced,
+    "bank-conflicts": trace_findings.bank_conflicts,
     "float64": _float64,
     "spills": _spills,
     "low-occupancy": _low_occupancy,

@@ -110,6 +110,7 @@ def trace_text(trace: Trace) -> str:
         f"{counted(races, 'race')} observed" if races else "no race observed",
         "a barrier that not all threads reach" if trace.count_of("barrier") else "",
         "an index out of bounds" if trace.count_of("out-of-bounds") else "no index out of bounds",
+        "a read of uninitialised memory" if trace.count_of("uninitialised") else "",
     ]
     return "; ".join(filter(None, parts))
 

@@ -129,7 +129,7 @@ def _trace_of(case: Case, part: Region) -> Trace:
     arrays = tasks.scratch_arrays(case, part)
     code = implementation_for(case.variant, arrays[:-1])
     if Analysis.TRACE not in code.backend.analyses:
-        raise KernelError("the emulator runs only Python kernels")
+        raise KernelError("only a CUDA kernel has a memory trace")
     found = code.backend.load().trace(code, arrays, case.backend_values)
     return found._replace(**_of_part(case, part))
 
@@ -147,7 +147,7 @@ def _traced_part(case: Case) -> Region:
 def _trace_growth(case: Case) -> Growth | None:
     part = _traced_part(case)
     found = _trace_of(case, _middle(case, _halved(extent(part))))
-    is_complete = all(each.kind == "race" for each in found.problems)
+    is_complete = all(each.kind in ("race", "uninitialised") for each in found.problems)
     if not (is_complete and found.least):
         return None
     return _growth(case, part, Counted(found.executed, found.least))
@@ -156,7 +156,7 @@ def _trace_growth(case: Case) -> Growth | None:
 def _trace(case: Case) -> Trace:
     found = _trace_of(case, _traced_part(case))
     # A kernel with no guard may suit the input's size, and not the part's.
-    if found.part and (found.count_of("out-of-bounds") or found.count_of("barrier")):
+    if found.part and any(map(found.count_of, ("out-of-bounds", "barrier", "uninitialised"))):
         return trace_of_whole(case)
     return found
 

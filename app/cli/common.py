@@ -13,6 +13,7 @@ from kernelscope.engines.core.filter import Filter
 from kernelscope.engines.core.image import Image
 from kernelscope.engines.core.registry import registry
 from kernelscope.engines.cuda.gpu_specs import USUAL_CARD, GpuSpec, find_card, named_card
+from kernelscope.engines.user.files import read_kernels
 from kernelscope.io.opening import open_files
 from kernelscope.io.samples import load_sample
 from kernelscope.results.export import check_export
@@ -21,7 +22,7 @@ from kernelscope.scheduler.session import Session
 from kernelscope.scheduler.state import JobState
 from kernelscope.scheduler.workflow import Fetch, Outcome, Workflow
 from kernelscope.worker.main import Answer, Value
-from kernelscope.workflows.kernel_files import adopt, loading_query, read_kernels
+from kernelscope.workflows.kernel_files import adopt, loading_query
 
 REDRAW_SECONDS = 0.25
 

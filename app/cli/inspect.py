@@ -100,7 +100,8 @@ def _trace_fields(trace: Trace) -> dict[str, Any]:
         "races": trace.count_of("race"),
         "out_of_bounds": trace.count_of("out-of-bounds"),
         "divergent_barriers": trace.count_of("barrier"),
-        "problems": [each._asdict() for each in trace.problems],
+        "uninitialised_reads": trace.count_of("uninitialised"),
+        "problems": [{"kind": each.kind, "text": each.text} for each in trace.problems],
         "accesses": [
             {name: getattr(each, name) for name in shown}
             | {"sectors": each.sectors if each.space == "global" else None}

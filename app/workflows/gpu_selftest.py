@@ -51,21 +51,23 @@ def real_cases(definition: Filter) -> list[Case]:
 def _agreement(case: Case, card: GpuSpec) -> Agreement:
     from kernelscope.engines.cuda import numba_cuda_compat as compat
     from kernelscope.engines.cuda.backend import host_function
-    from kernelscope.engines.cuda.emulator.device import planned_launches
     from kernelscope.engines.cuda.failures import driver_errors_explained
-    from kernelscope.engines.cuda.inspection import gpu_kernels
+    from kernelscope.engines.cuda.inspection import gpu_kernels, launches_by_kernel
+    from kernelscope.engines.cuda.python.kernel import NumbaKernel
 
     inputs = [np.zeros(each.shape, each.dtype) for each in case.inputs.arrays]
     arrays = [*inputs, np.zeros(*case.filter.layout(*inputs))]
     host = host_function(registry.implementation(case.variant), case.values)
     main = gpu_kernels(host, arrays, card, None)[0]
-    launched = next(e for e in planned_launches(host, arrays) if e.kernel.__name__ == main.name)
+    kernel, _, arguments = launches_by_kernel(host, arrays)[0][0]
+    assert isinstance(kernel, NumbaKernel)
+    signature = kernel.signature(arguments)
     registers, static = main.cubin.registers, main.cubin.static_shared_bytes
     asked = [(b, d) for b in BLOCKS for d in DYNAMIC_BYTES if static + d <= MAX_SHARED_BYTES]
     differences = []
     for threads, dynamic in asked:
         with driver_errors_explained():
-            theirs = compat.driver_figures(launched.kernel, launched.arguments, threads, dynamic)
+            theirs = compat.driver_figures(kernel.dispatcher, signature, threads, dynamic)
         blocks = calculate(card.architecture, threads, registers, static + dynamic).blocks_per_sm
         if theirs != (blocks, registers, static):
             differences.append(

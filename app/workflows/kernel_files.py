@@ -6,10 +6,8 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from importlib.util import decode_source
 from pathlib import Path
 
-from kernelscope.engines.core.backend import LANGUAGES
 from kernelscope.engines.core.errors import InputError, file_error
 from kernelscope.engines.core.registry import Additions, registry
 from kernelscope.engines.core.variant import KernelFile, Variant
@@ -27,26 +25,6 @@ TEMPLATES = {
     "cuda.cu": "A CUDA C kernel",
     "filter.py": "A new filter",
 }
-
-
-def is_kernel_file(path: Path) -> bool:
-    return path.suffix.lower() in LANGUAGES
-
-
-def read_kernels(path: Path) -> KernelFile:
-    if not is_kernel_file(path):
-        raise InputError(
-            f"{path.name} is no file of kernels, which ends in {' or '.join(LANGUAGES)}"
-        )
-    try:
-        content = path.read_bytes()
-        is_python = path.suffix.lower() == ".py"
-        text = decode_source(content) if is_python else content.decode("utf-8-sig", "replace")
-    except OSError as error:
-        raise file_error("read", path, error) from None
-    except (SyntaxError, UnicodeError):
-        raise InputError(f"{path.name} is not UTF-8 text") from None
-    return KernelFile(str(path.absolute()), text.replace("\r\n", "\n"))
 
 
 def _load(files: Sequence[KernelFile]) -> list[Additions]:

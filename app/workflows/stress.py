@@ -57,6 +57,7 @@ SLOW_SECONDS = 0.3
 ROUNDING = 1e-5
 """Of a filter's output for an ordinary input."""
 LARGEST_TRACED = 10_000
+_PROBLEM_TITLES = {"race": "a race: ", "uninitialised": "an uninitialised read: "}
 _AWKWARD: dict[str, Sequence[Value]] = {
     CHUNK.name: (1, 3),
     BLOCK.name: ((32, 1), (7, 3), (8, 32), (1, 1), (32, 32)),
@@ -155,7 +156,7 @@ def _traced_problem(case: Case) -> str:
     if case.variant.offers(Analysis.TRACE) and math.prod(case.spatial_shape) <= LARGEST_TRACED:
         with suppress(KernelError):  # A GPU may run what the emulator cannot.
             for problem in trace_of_whole(case).problems:
-                return ("a race: " if problem.kind == "race" else "") + problem.text
+                return _PROBLEM_TITLES.get(problem.kind, "") + problem.text
     return ""
 
 
@@ -219,7 +220,8 @@ def _try(case: Case, repeats: int) -> _Tried:
         is_right = verdict.right or _is_rounding(case, out.array, expected)
         if problem := run.fault or ("" if is_right else verdict.message):
             earlier = f"it was right {counted(repeat, 'time')}, and then " if repeat else ""
-            return _Tried(earlier + problem, 0)
+            cause = "" if run.fault else _traced_problem(case)
+            return _Tried(earlier + problem + (f". The trace shows {cause}" if cause else ""), 0)
         overlaps += bool(run.sample and (run.sample.cpu or 0) > OVERLAPPING * run.sample.wall)
         spent = time.perf_counter() - start
         is_done = repeat + 1 >= repeats or (repeat and spent > REPEAT_SECONDS)

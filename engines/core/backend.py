@@ -74,10 +74,14 @@ def _imported(module: str) -> Backend:
 
 
 class Language(NamedTuple):
-    """A kind of kernel file. Its module's `load(file)` registers the file's variants."""
+    """A kind of kernel file. Its module's `load(file)` registers the file's variants.
+
+    For a compiled language, its `compile_library(file, defines)` serves `ks.compile`.
+    """
 
     title: str
     module: str
+    is_compiled: bool = True
 
 
 NUMBA_CPU = BackendSpec(
@@ -88,6 +92,6 @@ NUMBA_CUDA = BackendSpec(
     "kernelscope.engines.cuda.backend", uses_gpu=True, analyses=frozenset({Analysis.TRACE})
 )
 LANGUAGES = {
-    ".py": Language("Python", "kernelscope.engines.user.python"),
-    ".cu": Language("CUDA C", "kernelscope.engines.cuda.cuda_c"),
+    ".py": Language("Python", "kernelscope.engines.user.python", is_compiled=False),
+    ".cu": Language("CUDA C", "kernelscope.engines.cuda.c.backend"),
 }

@@ -98,6 +98,7 @@ class GpuKernel(NamedTuple):
     launches: int
     unused: tuple[str, ...] = ()
     """Accumulators in the source whose results are never used."""
+    caveat: str = ""
 
     @property
     def shared_bytes(self) -> int:
@@ -119,7 +120,8 @@ class GpuKernel(NamedTuple):
     @property
     def notes(self) -> list[str]:
         """Caveats on how these figures may differ from the real GPU's."""
-        wanted, target, notes = self.card.architecture.cc, self.cubin.target, []
+        wanted, target = self.card.architecture.cc, self.cubin.target
+        notes = [self.caveat] if self.caveat else []
         if self.is_for_another_target:
             notes.append(
                 f"The compiler cannot target {wanted}, so this is the code for {target}, the "

@@ -81,6 +81,8 @@ class Filter:
     options: tuple[Setting, ...] = ()
     """Settings that only some variants take, and that may affect their correctness."""
     input_counts: tuple[int, ...] = (1,)
+    input_names: tuple[str, ...] = ("image",)
+    """Those of the arrays that variants receive."""
     input_shapes: Callable[[tuple[int, int], int], Sequence[tuple[int, int]]] = equal_shapes
     """(the first input's rows and columns, a count): compatible shapes for that many inputs."""
     spreads_nan: bool = False

@@ -259,7 +259,7 @@ def _read_signature(
     """A variant's knobs, and the keywords that it takes after its inputs and `out`."""
     source = python_function(function)
     arguments = list(inspect.signature(source).parameters.values())
-    arrays = max(of.input_counts) + 1
+    arrays = len(of.input_names) + 1
     if len(arguments) < arrays:
         raise InputError(
             f"{label} must take the {'inputs' if arrays > 2 else 'input'} of {of.name}, then `out`"

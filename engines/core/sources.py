@@ -1,11 +1,15 @@
 """Collects a kernel's source with the functions that it calls, and finds its unused results."""
 
 import ast
+import functools
 import inspect
 import textwrap
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import Any
+
+LOOP_ITERATIONS = 8
+"""How often every loop is assumed to run, when estimating which kernel does the most work."""
 
 
 def python_function(function: Any) -> Any:
@@ -34,6 +38,26 @@ def whole_source(kernel: Any) -> str:
     for function in functions:
         functions += [each for each in dict.fromkeys(_callees(function)) if each not in functions]
     return "\n\n".join(map(own_source, functions))
+
+
+def _effort(node: ast.AST, callees: dict[str, float]) -> float:
+    inner = sum(_effort(child, callees) for child in ast.iter_child_nodes(node))
+    if isinstance(node, ast.For | ast.While):
+        return LOOP_ITERATIONS * inner
+    if isinstance(node, ast.Call):
+        return inner + callees.get(ast.unparse(node.func).rpartition(".")[2], 0)
+    return inner + isinstance(node, ast.Subscript | ast.BinOp)
+
+
+@functools.cache
+def effort(function: FunctionType, *callers: FunctionType) -> float:
+    """Estimate operations from the source, where work that the compiler deletes still counts."""
+    called = set(_callees(function)) - {function, *callers}
+    callees = {each.__name__: effort(each, function, *callers) for each in called}
+    try:
+        return 1 + _effort(ast.parse(own_source(function)), callees)
+    except SyntaxError:
+        return 1
 
 
 def _names(node: ast.AST) -> set[str]:

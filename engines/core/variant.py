@@ -15,6 +15,8 @@ class KernelFile(NamedTuple):
     path: str
     text: str
     checks_bounds: bool = False
+    companions: str = ""
+    """A hash of the headers and the other files of kernels that it names. It changes with them."""
 
     @property
     def name(self) -> str:

@@ -6,17 +6,16 @@ from typing import Any
 from kernelscope.engines.core.backend import IS_STACK, Values
 from kernelscope.engines.core.binding import Binding
 from kernelscope.engines.core.code import Code
-from kernelscope.engines.core.errors import DamagedProcess
 from kernelscope.engines.core.image import Array
-from kernelscope.engines.core.knobs import MAX_REGISTERS
+from kernelscope.engines.core.knobs import GRID, MAX_REGISTERS
 from kernelscope.engines.core.sources import own_source
 from kernelscope.engines.core.variant import Implementation
-from kernelscope.engines.cuda import device
 from kernelscope.engines.cuda import numba_cuda_compat as compat
+from kernelscope.engines.cuda.device import gpu_to_run_on
 from kernelscope.engines.cuda.emulator import tracing
-from kernelscope.engines.cuda.emulator.device import EmulatedBinding
+from kernelscope.engines.cuda.emulator.host import EmulatedBinding
 from kernelscope.engines.cuda.gpu import GpuBinding
-from kernelscope.engines.cuda.gpu_specs import Gpu, GpuSpec, NoGpu
+from kernelscope.engines.cuda.gpu_specs import GpuSpec, NoGpu
 from kernelscope.engines.cuda.inspection import gpu_kernels
 from kernelscope.engines.cuda.launch import covered_shape, covering
 from kernelscope.engines.cuda.traces import Trace
@@ -41,14 +40,6 @@ def host_function(implementation: Implementation, values: Values) -> Callable[..
     return launch
 
 
-def gpu_to_run_on() -> Gpu | NoGpu:
-    """The session's GPU, or why it has none. One that this process cannot find is an error."""
-    gpu = device.current_gpu()
-    if isinstance(gpu, Gpu) and isinstance(found := device.detected_gpu(), NoGpu):
-        raise DamagedProcess(f"the {gpu.card.name} is lost: {found.reason}", "Restart to emulate.")
-    return gpu
-
-
 def bind(code: Implementation, inputs: Sequence[Array], out: Array, values: Values) -> Binding:
     host = host_function(code, values)
     if isinstance(gpu_to_run_on(), NoGpu):
@@ -64,4 +55,17 @@ def compiled_code(
 
 
 def trace(code: Implementation, arrays: Sequence[Array], values: Values) -> Trace:
-    return tracing.trace(host_function(code, values), arrays)
+    found = tracing.trace(host_function(code, values), arrays)
+    if compat.is_kernel(code.function) and GRID.keyword not in code.keywords:
+        return with_axes_checked(found, arrays, values)
+    return found
+
+
+def with_axes_checked(found: Trace, arrays: Sequence[Array], values: Values) -> Trace:
+    """For a kernel on a grid that covers `out`: note whether it takes that grid's x for rows."""
+    out, (rows, cols) = arrays[-1], covered_shape(arrays, values.get(IS_STACK, False))
+    if out.ndim < 2 or cols < 2:
+        return found
+    row_bytes = out.strides[-2 if out.shape[-2:] == (rows, cols) else -3]
+    stores = (each for each in found.accesses if (each.space, each.kind) == ("global", "store"))
+    return found._replace(takes_x_for_rows={each.example.stride for each in stores} == {row_bytes})

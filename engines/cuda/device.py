@@ -5,6 +5,7 @@ import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from kernelscope.engines.core.errors import DamagedProcess
 from kernelscope.engines.cuda.gpu_specs import Gpu, NoGpu
 
 _adopted: Gpu | NoGpu | None = None
@@ -48,7 +49,7 @@ def loading_user_code() -> Iterator[None]:
     if _is_owner or import_problem():
         yield
         return
-    from kernelscope.engines.cuda.emulator.device import emulated_host
+    from kernelscope.engines.cuda.emulator.host import emulated_host
 
     usual, _adopted = _adopted, NoGpu("a file is being loaded")
     try:
@@ -61,6 +62,14 @@ def loading_user_code() -> Iterator[None]:
 def current_gpu() -> Gpu | NoGpu:
     """The GPU that CUDA kernels must run on, or why they are emulated."""
     return detected_gpu() if _adopted is None else _adopted
+
+
+def gpu_to_run_on() -> Gpu | NoGpu:
+    """The session's GPU, or why it has none. One that this process cannot find is an error."""
+    gpu = current_gpu()
+    if isinstance(gpu, Gpu) and isinstance(found := detected_gpu(), NoGpu):
+        raise DamagedProcess(f"the {gpu.card.name} is lost: {found.reason}", "Restart to emulate.")
+    return gpu
 
 
 def engine_text() -> str:

@@ -12,11 +12,11 @@ from kernelscope.engines.core import cancellation
 from kernelscope.engines.core.binding import TimingSample, Transfers
 from kernelscope.engines.core.errors import KernelError, OutOfBounds
 from kernelscope.engines.core.image import Array
-from kernelscope.engines.cuda import numba_cuda_compat as compat
 from kernelscope.engines.cuda.failures import driver_errors_explained
+from kernelscope.engines.cuda.kernel import DeviceKernel, launches_sent_to
 from kernelscope.engines.cuda.kernel_timer import time_kernels, transfer_seconds
 from kernelscope.engines.cuda.launch import Launch
-from kernelscope.engines.cuda.numba_cuda_compat import Kernel, cuda
+from kernelscope.engines.cuda.numba_cuda_compat import cuda
 
 GUARD, GUARD_BYTES = 0xA5, 2**20
 
@@ -37,7 +37,7 @@ class _Reuse:
         self._asked = 0
         host(*arrays)
 
-    def configure(self, kernel: Kernel, *shape: Any) -> Any:
+    def configure(self, kernel: DeviceKernel, *shape: Any) -> Any:
         if (key := (kernel, repr(shape))) not in self._made:
             self._made[key] = self._configure(kernel, *shape)
         return self._made[key]
@@ -61,12 +61,12 @@ class _Reuse:
         return self._made[key]
 
 
-def _configure(max_registers: int | None, kernel: Kernel, *shape: Any) -> Callable[..., None]:
+def on_gpu(max_registers: int | None, kernel: DeviceKernel, *shape: Any) -> Callable[..., None]:
     """Check a launch against the limits first, since the driver's errors name none."""
     cancellation.checkpoint()
     checked = Launch.checked(*shape)
-    threads, capped = checked.threads_per_block, compat.capped(kernel, max_registers)
-    launcher = compat.configure_on_gpu(capped, checked.grid, checked.block, *shape[2:])
+    threads, stream = checked.threads_per_block, shape[2] if len(shape) > 2 else 0
+    launcher = kernel.on_gpu(checked, stream, max_registers)
 
     def launch(*arguments: object) -> None:
         try:
@@ -75,7 +75,7 @@ def _configure(max_registers: int | None, kernel: Kernel, *shape: Any) -> Callab
             if not re.search("LAUNCH_OUT_OF_RESOURCES|too many resources", str(error)):
                 raise
             raise KernelError(
-                f"{threads} threads of {kernel.__name__} need more registers than this GPU "
+                f"{threads} threads of {kernel.name} need more registers than this GPU "
                 "allows a block: use a smaller block, or max-registers"
             ) from error
 
@@ -96,7 +96,7 @@ class GpuBinding:
     ) -> None:
         # NumPy allows any stride on an axis of length 1. numba-cuda's ravel does not.
         *self._inputs, self._out = (each.reshape(-1).reshape(each.shape) for each in (*inputs, out))
-        self._host, self._configure = host, partial(_configure, max_registers)
+        self._host, self._configure = host, partial(on_gpu, max_registers)
 
     @driver_errors_explained()
     def run(self, inspected: bool = False) -> None:
@@ -108,7 +108,7 @@ class GpuBinding:
         else:
             memory = cuda.device_array(size, self._out.dtype)
         out = memory[:size].reshape(self._out.shape)
-        with compat.intercepted(self._configure):
+        with launches_sent_to(self._configure):
             self._host(*on_device, out)
         cuda.synchronize()
         out.copy_to_host(self._out)
@@ -131,7 +131,7 @@ class GpuBinding:
                 device_array.copy_to_device(array)
 
         upload, reuse = transfer_seconds(upload_inputs), _Reuse(self._configure)
-        with compat.intercepted(
+        with launches_sent_to(
             reuse.configure,
             device_array=reuse.device_array,
             device_array_like=reuse.device_array_like,

@@ -25,7 +25,8 @@ def _pointer(context: Any, builder: Any, array: Any, values: Any, pointee: Any) 
     return builder.gep(builder.bitcast(data, pointee.as_pointer()), [values[1]])
 
 
-def define_load128(_typing: Any, array: Any, quad: Any) -> Any:
+@intrinsic
+def load128(_typing: Any, array: Any, quad: Any) -> Any:
     words = types.UniTuple(_word_type(array), 4)
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
@@ -37,7 +38,8 @@ def define_load128(_typing: Any, array: Any, quad: Any) -> Any:
     return words(array, types.intp), generate
 
 
-def define_store128(_typing: Any, array: Any, quad: Any, words: Any) -> Any:
+@intrinsic
+def store128(_typing: Any, array: Any, quad: Any, words: Any) -> Any:
     word = _word_type(array)
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> None:
@@ -87,11 +89,6 @@ def add_sad4(_typing: Any, _one: Any, _other: Any, _total: Any) -> Any:
         )
 
     return types.int32(types.uint32, types.uint32, types.int32), generate
-
-
-# The emulator builds the same two definitions for the CPU.
-load128 = intrinsic(define_load128)
-store128 = intrinsic(define_store128)
 
 
 @cuda.jit(device=True)

@@ -1,7 +1,7 @@
 """Wraps numba-cuda's private API, so that a new release can break only this module.
 
 Where numba-cuda is not installed, `numba.cuda` is numba's own older target. That is enough to
-declare kernels for the emulator, but not to compile them for a GPU.
+lower kernels to LLVM's IR for the emulator, but not to compile them for a GPU.
 """
 
 import functools
@@ -29,19 +29,23 @@ if not hasattr(np, "row_stack"):
 # numba's simulator would replace the compiler, and its arithmetic differs from a GPU's.
 numba.config.ENABLE_CUDASIM = 0
 
-from numba import cuda  # noqa: E402
+from numba import cuda, types  # noqa: E402
 from numba.cuda import codegen, dispatcher  # noqa: E402
 from numba.cuda.extending import intrinsic  # noqa: E402
 
-__all__ = ["cuda", "intrinsic"]
+__all__ = ["codegen", "cuda", "dispatcher", "intrinsic", "typeof"]
 
 INSTALLED = importlib.util.find_spec("numba_cuda") is not None
+typeof = importlib.import_module("numba.cuda.typing.typeof").typeof if INSTALLED else numba.typeof
 
 Kernel = Any
 """What `cuda.jit` returns."""
 
 FORALL_BLOCK = 256
 LEAST_DRIVER = (12, 0)
+LARGEST_VALUE = 16
+"""The bytes of the largest argument that `GpuModule.launch` can pass by value."""
+_DATA_LAYOUT = "e-p:64:64:64-i64:64-i128:128-v16:16-v32:32-n16:32:64"
 
 _patching = threading.RLock()
 
@@ -124,10 +128,13 @@ def find_gpu() -> Gpu | NoGpu:
 
 
 @contextmanager
-def _replaced(owner: object, attributes: Mapping[str, object]) -> Iterator[None]:
+def replaced(owner: object, attributes: Mapping[str, object]) -> Iterator[None]:
     with _patching, ExitStack() as restore:
         for name, replacement in attributes.items():
-            restore.callback(setattr, owner, name, getattr(owner, name))
+            if hasattr(owner, name):
+                restore.callback(setattr, owner, name, getattr(owner, name))
+            else:
+                restore.callback(delattr, owner, name)
             setattr(owner, name, replacement)
         yield
 
@@ -143,10 +150,12 @@ def intercepted(
         kernel: Kernel, ntasks: int, tpb: int = 0, stream: object = 0, sharedmem: int = 0
     ) -> Callable[..., None]:
         threads = tpb or FORALL_BLOCK
+        if ntasks == 0:
+            return lambda *_arguments: None
         return configure(kernel, -(-ntasks // threads), threads, stream, sharedmem)
 
     launches = {"__getitem__": lambda kernel, shape: configure(kernel, *shape), "forall": forall}
-    with _replaced(dispatcher.CUDADispatcher, launches), _replaced(cuda, host_calls):
+    with replaced(dispatcher.CUDADispatcher, launches), replaced(cuda, host_calls):
         yield
 
 
@@ -179,9 +188,9 @@ def observed(observe: Callable[[DriverCall], AbstractContextManager[None]]) -> I
             for name in names
         }
         with (
-            _replaced(driver, calls),
-            _replaced(dispatcher, {"launch": wrapped(DriverCall.QUEUE, dispatcher.launch)}),
-            _replaced(array_type, {"device_ctypes_pointer": property(pointer)}),
+            replaced(driver, calls),
+            replaced(dispatcher, {"launch": wrapped(DriverCall.QUEUE, dispatcher.launch)}),
+            replaced(array_type, {"device_ctypes_pointer": property(pointer)}),
         ):
             yield
 
@@ -193,7 +202,7 @@ def without_gpu() -> Iterator[None]:
     def refuse(_device: object) -> None:
         raise cuda.CudaSupportError("the emulator does not use the GPU")
 
-    with _replaced(cuda.cudadrv.devices._runtime, {"get_or_create_context": refuse}):
+    with replaced(cuda.cudadrv.devices._runtime, {"get_or_create_context": refuse}):
         yield
 
 
@@ -222,6 +231,8 @@ def nearest_target(compute_capability: str) -> str:
 
 @functools.cache
 def compiler_version() -> str:
+    if not INSTALLED:
+        return str(numba.__version__)
     import numba_cuda
     from cuda.bindings import nvrtc
 
@@ -237,23 +248,62 @@ def capped(kernel: Kernel, max_registers: int | None) -> Kernel:
     return dispatcher.CUDADispatcher(kernel.py_func, targetoptions=options)
 
 
+@contextmanager
+def compiling_for(target: str) -> Iterator[None]:
+    """Stand in for the device, and where NVIDIA's compiler is absent, for what it is asked."""
+    device = SimpleNamespace(compute_capability=tuple(map(int, target.split("."))))
+    devices = SimpleNamespace(get_context=lambda: SimpleNamespace(device=device))
+    nvvm = SimpleNamespace(data_layout=_DATA_LAYOUT, get_ir_version=lambda: (2, 0, 3, 1))
+    with (
+        replaced(dispatcher, {"get_current_device": lambda: device}),
+        replaced(codegen, {"devices": devices}),
+        replaced(cuda.cudadrv.nvvm, {} if INSTALLED else {"NVVM": lambda: nvvm}),
+    ):
+        yield
+
+
+@contextmanager
+def declaring(target: str) -> Iterator[None]:
+    """Let `cuda.jit` take a signature with no GPU. It would compile and load the kernel at once."""
+
+    def note(kernel: Kernel, argument_types: Sequence[Any]) -> None:
+        signature = numba.core.typing.signature(types.void, *argument_types)
+        placeholder = SimpleNamespace(signature=signature, entry_point=None, objectmode=False)
+        kernel.overloads[tuple(argument_types)] = placeholder
+
+    with compiling_for(target), replaced(dispatcher.CUDADispatcher, {"compile": note}):
+        yield
+
+
+def _layout(type: Any) -> object:
+    return (
+        (type.ndim, getattr(type.dtype, "bitwidth", 0)) if isinstance(type, types.Array) else None
+    )
+
+
+def compiled_signature(kernel: Kernel, given: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """The signature that numba would run for arguments of these types, if any."""
+    if kernel._can_compile:
+        return given
+    declared = [each.signature for each in kernel.overloads.values()]
+    if len(declared) == 1 and list(map(_layout, declared[0].args)) == list(map(_layout, given)):
+        return tuple(declared[0].args)  # numba checks nothing against a single signature.
+    chosen = kernel.typingctx.resolve_overload(kernel.py_func, declared, given, {})
+    return chosen and tuple(chosen.args)
+
+
 def build(
     kernel: Kernel, signature: Sequence[object], target: str, max_registers: int | None = None
 ) -> Built:
     """Compile a kernel for this kind of GPU. It needs no driver."""
-    device = SimpleNamespace(compute_capability=tuple(map(int, target.split("."))))
-    devices = SimpleNamespace(get_context=lambda: SimpleNamespace(device=device))
     driver, options = cuda.cudadrv.driver, capped(kernel, max_registers).targetoptions
     # The linker prints no log for code from its own cache.
     talkative = functools.partial(
         driver.LinkerOptions, verbose=True, ptxas_options="-v", no_cache=True
     )
-    with (
-        _replaced(dispatcher, {"get_current_device": lambda: device}),
-        _replaced(codegen, {"devices": devices}),
-    ):
+    with compiling_for(target):
         library = dispatcher._Kernel(kernel.py_func, tuple(signature), **options).library
-        with _replaced(driver, {"LinkerOptions": talkative}):
+        with replaced(driver, {"LinkerOptions": talkative}):
             image = bytes(library.get_cubin().code)
         ptx = library.get_lto_ptx() if options.get("lto") else library.get_asm_str()
         (log,) = library._linkerinfo_cache.values()
@@ -261,26 +311,44 @@ def build(
 
 
 def driver_figures(
-    kernel: Kernel, arguments: Sequence[object], threads: int, shared: int
+    kernel: Kernel, signature: Sequence[object], threads: int, shared: int
 ) -> tuple[int, int, int]:
     """The driver's figures for blocks per SM, registers, and static shared bytes."""
-    compiled = kernel.compile(tuple(map(numba.typeof, arguments)))
+    compiled = kernel.compile(tuple(signature))
     function = compiled.library.get_cufunc()
     blocks = cuda.current_context().get_active_blocks_per_multiprocessor(function, threads, shared)
     return int(blocks), int(compiled.regs_per_thread), int(compiled.shared_mem_per_block)
 
 
-@functools.cache
-def load_cubin(image: bytes, symbol: str) -> Callable[..., None]:
-    """Load a cubin, and return a launcher that takes (a Launch, device arrays, NumPy scalars)."""
-    from cuda.core import LaunchConfig, ObjectCode
+def _as_scalar(content: bytes) -> Any:
+    """cuda.core passes only numbers, so a value goes as one that has the same bytes."""
+    dtype = np.dtype(f"u{len(content)}" if len(content) in (1, 2, 4, 8) else "c16")
+    return np.frombuffer(content.ljust(dtype.itemsize, b"\0"), dtype)[0]
 
-    module = cuda.current_context().create_module_image(ObjectCode.from_cubin(image))
-    function, stream = module.get_function(symbol), cuda.cudadrv.driver._to_core_stream(0)
 
-    def launcher(shape: Any, arrays: Sequence[Any], scalars: Sequence[Any]) -> None:
+class GpuModule:
+    """A cubin that is loaded on the GPU."""
+
+    def __init__(self, image: bytes) -> None:
+        from cuda.core import ObjectCode
+
+        self._module = cuda.current_context().create_module_image(ObjectCode.from_cubin(image))
+        self._function = functools.cache(self._module.get_function)
+
+    def variable(self, symbol: str) -> Any:
+        """A variable's bytes, as a device array."""
+        memory, size = self._module.get_global_symbol(symbol)
+        return cuda.devicearray.DeviceNDArray((size,), (1,), np.dtype(np.uint8), gpu_data=memory)
+
+    def launch(self, symbol: str, shape: Any, stream: object, arguments: Sequence[Any]) -> None:
+        """`shape` is a Launch. Each argument is a device array, or the bytes of a value."""
+        from cuda.core import LaunchConfig
+
+        driver = cuda.cudadrv.driver
         config = LaunchConfig(grid=shape.grid, block=shape.block, shmem_size=shape.shared_bytes)
-        pointers = (int(cuda.cudadrv.driver.device_pointer(each)) for each in arrays)
-        dispatcher.launch(stream, config, function.kernel, *pointers, *scalars)
-
-    return launcher
+        values = (
+            _as_scalar(each) if isinstance(each, bytes) else int(driver.device_pointer(each))
+            for each in arguments
+        )
+        kernel = self._function(symbol).kernel
+        dispatcher.launch(driver._to_core_stream(stream), config, kernel, *values)

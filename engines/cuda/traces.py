@@ -1,11 +1,13 @@
 """The results of a memory trace, which models the hardware and measures nothing."""
 
+from collections import Counter
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 SECTOR_BYTES = 32
 BANKS, BANK_BYTES = 32, 4
-Kind = Literal["load", "store", "update", "atomic"]
-"""An update is `a[i] += …`. Reading by `load_volatile` counts as atomic."""
+Kind = Literal["load", "store", "atomic"]
+"""A volatile access counts as atomic."""
 
 
 class Request(NamedTuple):
@@ -21,9 +23,15 @@ class Request(NamedTuple):
     cost: int
     """The sectors fetched, for global memory, or the degree of bank conflict, for shared memory."""
 
+    @property
+    def stride(self) -> int | None:
+        """The commonest distance in bytes from a lane's access to the next lane's."""
+        steps = Counter(after - before for before, after in pairwise(self.offsets))
+        return steps.most_common(1)[0][0] if steps else None
+
 
 class Access(NamedTuple):
-    """One array access in the source. Its figures are means over the sampled requests."""
+    """One array access in the source. Its figures are means over the traced requests."""
 
     kernel: str
     block: tuple[int, ...]
@@ -54,8 +62,10 @@ class Access(NamedTuple):
 class Problem(NamedTuple):
     """A fault that a trace found, such as a data race."""
 
-    kind: Literal["race", "barrier", "out-of-bounds", "fault"]
+    kind: Literal["race", "barrier", "out-of-bounds", "uninitialised", "fault"]
     text: str
+    is_across_blocks: bool = False
+    """For a race, which no barrier can then prevent."""
 
 
 class Trace(NamedTuple):
@@ -72,11 +82,13 @@ class Trace(NamedTuple):
     """The operations that the filter needs for the same input."""
     part: str = ""
     """The size of the crop that was traced."""
+    takes_x_for_rows: bool = False
+    """The kernel was launched with x along the columns, but its stores go down the rows with x."""
 
     @property
     def load_efficiency(self) -> float | None:
         """Bytes requested divided by bytes fetched, for global loads."""
-        loads = [a for a in self.accesses if a.space == "global" and a.kind in ("load", "update")]
+        loads = [a for a in self.accesses if a.space == "global" and a.kind == "load"]
         fetched = sum(SECTOR_BYTES * each.sectors * each.requests for each in loads)
         return sum(each.asked_bytes * each.requests for each in loads) / fetched if loads else None
 

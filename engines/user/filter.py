@@ -48,7 +48,7 @@ class Outline(NamedTuple):
     name: str
     summary: str
     parameters: tuple[Setting, ...]
-    inputs: int
+    inputs: tuple[str, ...]
     grey: bool
     tolerance: float | None
 
@@ -197,7 +197,8 @@ def filter_of(outline: Outline, function: Callable[..., Any] | None = None) -> F
         summary=outline.summary,
         sample="camera" if outline.grey else "coffee",
         parameters=outline.parameters,
-        input_counts=(outline.inputs,),
+        input_counts=(len(outline.inputs),),
+        input_names=outline.inputs,
         arrange=arrange,
         layout=reference.layout,
         reference=reference.regions,
@@ -233,7 +234,7 @@ def define_filter(
     if not inputs:
         raise InputError(f"{function.__name__} must take the input image first")
     summary = (inspect.getdoc(function) or "Your own filter.").partition("\n")[0]
-    outline = Outline(name, summary, settings, len(inputs), grey, tolerance)
+    outline = Outline(name, summary, settings, tuple(inputs), grey, tolerance)
 
     def reference(*arrays: Array, **values: Any) -> None:
         arrays[-1][...] = function(*arrays[:-1], **values)

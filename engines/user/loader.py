@@ -27,7 +27,7 @@ def activate(origin: Origin) -> Additions:
     """Register the variants of these versions of the files, and return what the last file adds."""
     registry.reclaim_names()
     for count, file in enumerate(origin, 1):
-        # The emulator reads a kernel's source, and the file on disk may have changed since.
+        # Messages quote a kernel's source, and the file on disk may have changed since.
         linecache.cache[file.path] = len(file.text), None, file.text.splitlines(True), file.path
         additions = _additions(origin[:count])
         registry.restore(additions)

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import kernelscope as ks
-from kernelscope.engines.core.backend import IS_STACK
 from kernelscope.engines.core.knobs import CORES
 from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.variant import KernelFile
-from kernelscope.engines.cuda.cuda_c import CKernel
+from kernelscope.engines.cuda.c.backend import sizes_of
 from kernelscope.engines.cuda.gpu_specs import NoGpu
+from kernelscope.engines.cuda.launch import covered_shape, covering
 from kernelscope.engines.cuda.numba_cuda_compat import INSTALLED, cuda, find_gpu
 from kernelscope.engines.user import loader
 from kernelscope.results.file import read_record
@@ -276,7 +276,7 @@ def test_stress_passes_a_tuned_kernel(command):
 
 
 @needs_compiler
-def test_cuda_c_without_a_gpu_is_compiled_and_not_run(command, write):
+def test_cuda_c_gets_a_verdict_and_findings_with_or_without_a_gpu(command, write):
     text = (
         template("cuda.cu")
         .replace("0.3f", "0.3")
@@ -289,12 +289,8 @@ def test_cuda_c_without_a_gpu_is_compiled_and_not_run(command, write):
     for result in document["results"]:
         assert (status, result["occupancy"]) == (0, 1)
         assert "float64" in [each["id"] for each in result["findings"]]
-        if isinstance(find_gpu(), NoGpu):
-            assert (result["status"], result["median_ms"]) == ("skipped", None)
-            assert "not run" in result["message"]
-        else:
-            assert result["status"] == "ok"
-            assert result["median_ms"] > 0
+        assert result["status"] == "ok"
+        assert (result["median_ms"] is None) == result["emulated"] == isinstance(find_gpu(), NoGpu)
     write(text.replace("sample_t", "float"), "mine.cu")
     status, text, _ = command("run grey --kernels mine.cu --variant my_c_grey")
     assert "points to float, but that array holds uint8" in text
@@ -414,11 +410,9 @@ def test_a_bare_kernels_grid_covers_a_stack_of_three_columns():
 )
 def test_cuda_c_tells_three_columns_from_three_channels(is_stack, sizes, grid):
     names = "pages", "rows", "cols", "channels", "out_rows", "out_cols"
-    scalars = tuple(("int", name) for name in names)
-    kernel = CKernel(KernelFile("mine.cu", ""), "mine", (), scalars, (), ("16", "16"))
-    arrays, values = [picture((2, 40, 3))] * 2, {IS_STACK: is_stack}
-    assert kernel.arguments(arrays, values) == sizes
-    assert kernel.launch(arrays, values).grid == grid
+    arrays = [picture((2, 40, 3))] * 2
+    assert sizes_of(arrays, is_stack) == dict(zip(names, sizes, strict=True))
+    assert (*covering(covered_shape(arrays, is_stack), (16, 16)), 1) == grid
 
 
 def test_a_users_filter_takes_the_name_of_a_newer_built_in_one(command, write, tmp_path):

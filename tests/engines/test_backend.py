@@ -16,7 +16,7 @@ from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.variant import Implementation, Variant
 from kernelscope.engines.cuda.gpu_specs import find_card
 from kernelscope.engines.user import loader
-from kernelscope.workflows.kernel_files import read_kernels
+from kernelscope.engines.user.files import read_kernels
 from support import ROOT, case_of, picture
 
 WEIGHTS = BackendSpec("weights_language")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from kernelscope.engines.cuda.cuda_header import Header, read_header
-from kernelscope.workflows.kernel_files import read_kernels
+from kernelscope.engines.cuda.c.header import Call, Header, read_header
+from kernelscope.engines.user.files import read_kernels
 
 NAME, REST = "// kernelscope: copy\n", "// sweep: WIDTH 32, 64\n// block: WIDTH x 4\n"
 KERNEL = "__global__ void k(int* a, int* b)\n{\n%s\n}\n"
@@ -32,7 +32,7 @@ LOOKALIKE = "// kernelscope: grey\n// sweep: DEPTH 1, 2\n// block: 8 x 8\n"
 def test_header_lines_are_found_and_prose_is_not(tmp_path, text):
     (tmp_path / "a.cu").write_bytes(text.encode())
     header = read_header(read_kernels(tmp_path / "a.cu").text)
-    assert header == Header("copy", ["WIDTH 32, 64"], ("WIDTH", "4"))
+    assert header == Header("copy", ["WIDTH 32, 64"], [Call(block=("WIDTH", "4"))])
 
 
 @pytest.mark.parametrize(
@@ -43,4 +43,26 @@ def test_header_lines_are_found_and_prose_is_not(tmp_path, text):
     ],
 )
 def test_a_mistake_in_a_header_line_is_kept_to_be_reported(lines, sweeps, block):
-    assert read_header(NAME + lines + PLAIN) == Header("copy", sweeps, block)
+    assert read_header(NAME + lines + PLAIN) == Header("copy", sweeps, [Call(block=block)])
+
+
+def test_prose_that_an_older_file_may_have_is_no_call_or_grid():
+    prose = "// call: it from main\n// grid: one thread for each pixel\n// shared: none\n"
+    assert read_header(NAME + prose + "// call: k<<<1, 2>>>(a, b)\n" + PLAIN).calls == [Call()]
+
+
+def test_launch_lines_serve_the_calls_above_them_or_else_all():
+    lines = """// block: 16x8
+        // call: first<float, 3>(out, min(rows, 4));
+        // call: ns::second()
+        // grid: (cols + 15) / 16 x rows  // One row for each block.
+        // call: third(image)
+        // block: dim3(TILE, 2)
+        // shared: 4 * blockDim.x
+    """
+    block, grid = ("16", "8"), ("(cols + 15) / 16", "rows")
+    assert read_header(NAME + lines + PLAIN).calls == [
+        Call("first<float, 3>", ("out", "min(rows, 4)"), block, grid),
+        Call("ns::second", (), block, grid),
+        Call("third", ("image",), ("TILE", "2"), (), ("4 * blockDim_x",)),
+    ]

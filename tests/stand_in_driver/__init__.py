@@ -70,7 +70,7 @@ def build(folder: Path) -> Path:
         f"-Wl,-Bsymbolic,-soname,{LIBRARY}",
         *("-isystem", str(header.parent), "-I", str(folder)),
         *map(str, sorted(SOURCES.glob("*.c"))),
-        *("-lm", "-o", str(library)),
+        *("-lm", "-ldl", "-o", str(library)),
     ]
     compiled = subprocess.run(command, capture_output=True, text=True, check=False)
     if compiled.returncode:
@@ -118,6 +118,8 @@ class StandIn:
             settings.setdefault("host_us", HOST_US)
         folders = str(self.library.parent), os.environ.get("LD_LIBRARY_PATH")
         variables = {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
+        if settings.get("execute"):
+            variables["PYTHONPATH"] = str(SOURCES)
         for name, value in settings.items():
             if value is not None and value is not False:
                 variables[f"MOCK_{name.upper()}"] = "1" if value is True else str(value)

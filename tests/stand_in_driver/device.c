@@ -96,6 +96,7 @@ static int attribute_value(CUdevice_attribute attribute) {
 }
 
 CUresult cuInit(UNUSED unsigned flags) {
+    start_executor();
     ENTER();
     return (CUresult)setting("MOCK_INIT", CUDA_SUCCESS);
 }

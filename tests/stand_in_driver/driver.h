@@ -82,9 +82,26 @@ Nanoseconds queue_marker(void);
 // memory.c: device memory.
 
 size_t total_memory(void);
+void *host_address(CUdeviceptr pointer);
+size_t find_allocation(CUdeviceptr pointer, CUdeviceptr *start);
+CUresult allocate(CUdeviceptr *pointer, size_t size);
 bool is_dangling(uint64_t value);
 void note_memory_changed(void);
 void free_device_memory(void);
+
+// executor.c: running kernels. Without MOCK_EXECUTE these functions are null.
+
+typedef struct {
+    void (*load)(CUlibrary library, const void *image, size_t size);
+    // Gives a variable's size, and moves it to `host` unless that is null.
+    size_t (*variable)(CUlibrary library, const char *name, void *host);
+    // `shape` is the grid, the block and the dynamic shared bytes.
+    CUresult (*launch)(CUlibrary library, const char *symbol, const unsigned *shape,
+                       void **arguments);
+} Executor;
+
+extern Executor executor;
+void start_executor(void);
 
 // modules.c: cubins and their kernels.
 

@@ -41,6 +41,7 @@ static const EntryPoint ENTRY_POINTS[] = {
     ENTRY_POINT(cuInit),
     ENTRY_POINT(cuKernelGetAttribute),
     ENTRY_POINT(cuLaunchKernelEx),
+    ENTRY_POINT(cuLibraryGetGlobal),
     ENTRY_POINT(cuLibraryGetKernel),
     ENTRY_POINT(cuLibraryLoadData),
     ENTRY_POINT(cuLibraryUnload),

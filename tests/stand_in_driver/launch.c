@@ -1,4 +1,4 @@
-// Checks a launch, works out how long it lasts, and queues that time. Nothing is executed.
+// Checks a launch, works out how long it lasts, executes it, and queues that time.
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -85,7 +85,7 @@ static Nanoseconds kernel_time(const Launch *launch) {
     return llround(setting("MOCK_KERNEL_US", 10) * MICROSECOND + for_threads);
 }
 
-// Stands for running the kernel, and returns the fault that it causes, if any.
+// Runs the kernel, and returns the fault that it causes, if any.
 static CUresult execute(const Launch *launch) {
     const Kernel *kernel = launch->kernel;
     note_memory_changed();
@@ -99,7 +99,15 @@ static CUresult execute(const Launch *launch) {
     if (faulty && strstr(kernel->symbol, faulty)) {
         return (CUresult)setting("MOCK_FAULT", CUDA_ERROR_ILLEGAL_ADDRESS);
     }
-    return CUDA_SUCCESS;
+    // These two only spend time.
+    if (!executor.launch || is_called(kernel, "hold", 2) ||
+        is_called(kernel, "multiply_and_add", 3)) {
+        return CUDA_SUCCESS;
+    }
+    const CUlaunchConfig *at = launch->shape;
+    unsigned shape[] = {at->gridDimX,  at->gridDimY,  at->gridDimZ,      at->blockDimX,
+                        at->blockDimY, at->blockDimZ, at->sharedMemBytes};
+    return executor.launch(kernel->library, kernel->symbol, shape, launch->arguments);
 }
 
 static void log_launch(const Launch *launch, Nanoseconds duration) {

@@ -57,7 +57,7 @@ static size_t remove_region(Region **list, uint64_t start) {
     return 0;
 }
 
-static void *host_address(CUdeviceptr pointer) {
+void *host_address(CUdeviceptr pointer) {
     return (void *)(uintptr_t)(pointer & ~DEVICE_TAG);
 }
 
@@ -71,6 +71,13 @@ static CUresult check_access(CUdeviceptr pointer, size_t size) {
 
 size_t total_memory(void) {
     return setting("MOCK_MB", 12288) * MIB;
+}
+
+// Returns the size of the allocation that a pointer is in, or 0 if there is none.
+size_t find_allocation(CUdeviceptr pointer, CUdeviceptr *start) {
+    const Region *region = find_region(device_regions, pointer, 1);
+    *start = region ? region->start : 0;
+    return region ? region->size : 0;
 }
 
 // Whether the value looks like a device pointer but lies in no allocation.
@@ -108,8 +115,7 @@ CUresult cuMemGetInfo(size_t *available, size_t *total) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemAlloc(CUdeviceptr *pointer, size_t size) {
-    ENTER();
+CUresult allocate(CUdeviceptr *pointer, size_t size) {
     TRY(check_context());
     if (size == 0) {
         return refuse(CUDA_ERROR_INVALID_VALUE, "the size is 0");
@@ -124,6 +130,11 @@ CUresult cuMemAlloc(CUdeviceptr *pointer, size_t size) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuMemAlloc(CUdeviceptr *pointer, size_t size) {
+    ENTER();
+    return allocate(pointer, size);
+}
+
 CUresult cuMemFree(CUdeviceptr pointer) {
     ENTER();
     TRY(check_context());
@@ -134,13 +145,8 @@ CUresult cuMemFree(CUdeviceptr pointer) {
 CUresult cuMemGetAddressRange(CUdeviceptr *start, size_t *size, CUdeviceptr pointer) {
     ENTER();
     TRY(check_context());
-    const Region *region = find_region(device_regions, pointer, 1);
-    if (!region) {
-        return refuse(CUDA_ERROR_NOT_FOUND, "%llx is not allocated", pointer);
-    }
-    *start = region->start;
-    *size = region->size;
-    return CUDA_SUCCESS;
+    *size = find_allocation(pointer, start);
+    return *size ? CUDA_SUCCESS : refuse(CUDA_ERROR_NOT_FOUND, "%llx is not allocated", pointer);
 }
 
 CUresult cuMemHostRegister(void *memory, size_t size, UNUSED unsigned flags) {

@@ -6,8 +6,16 @@
 
 #include "driver.h"
 
+typedef struct Variable {
+    struct Variable *next;
+    char *name;
+    CUdeviceptr address;
+    size_t size;
+} Variable;
+
 typedef struct CUlib_st {
     char *image;
+    Variable *variables;
     Kernel *kernels;
 } Library;
 
@@ -168,6 +176,9 @@ CUresult cuLibraryLoadData(CUlibrary *library, const void *code, UNUSED CUjit_op
     *library = calloc(1, sizeof **library);
     (*library)->image = malloc(size);
     memcpy((*library)->image, code, size);
+    if (executor.load) {
+        executor.load(*library, code, size);
+    }
     log_line("LOAD bytes=%zu sm=%d", size, built_for);
     return CUDA_SUCCESS;
 }
@@ -181,8 +192,37 @@ CUresult cuLibraryUnload(CUlibrary library) {
         free(kernel->name);
         free(kernel);
     }
+    while (library->variables) {  // Their device memory goes with the context.
+        Variable *variable = library->variables;
+        library->variables = variable->next;
+        free(variable->name);
+        free(variable);
+    }
     free(library->image);
     free(library);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryGetGlobal(CUdeviceptr *address, size_t *size, CUlibrary library,
+                            const char *name) {
+    ENTER();
+    Variable *variable = library->variables;
+    while (variable && strcmp(variable->name, name) != 0) {
+        variable = variable->next;
+    }
+    if (!variable) {
+        *size = executor.variable ? executor.variable(library, name, NULL) : 0;
+        if (*size == 0) {
+            return refuse(CUDA_ERROR_NOT_FOUND, "the cubin has no variable %s", name);
+        }
+        TRY(allocate(address, *size));
+        executor.variable(library, name, host_address(*address));
+        variable = malloc(sizeof *variable);
+        *variable = (Variable){library->variables, strdup(name), *address, *size};
+        library->variables = variable;
+    }
+    *address = variable->address;
+    *size = variable->size;
     return CUDA_SUCCESS;
 }
 

@@ -11,6 +11,7 @@ from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QApplication, QMenu, QWidget
 
 from kernelscope.engines.core.image import Image
+from kernelscope.engines.user.files import is_kernel_file
 from kernelscope.io import video
 from kernelscope.io.opening import Opened
 from kernelscope.io.read import EXTENSIONS, decode_image
@@ -19,7 +20,6 @@ from kernelscope.io.write import formats_for, write_image
 from kernelscope.measure.crop import size_text
 from kernelscope.ui.controllers.controller import Controller
 from kernelscope.ui.widgets.dialogs import ask_for_file, ask_where_to_save
-from kernelscope.workflows.kernel_files import is_kernel_file
 
 PASTED = "Pasted image"
 _FORMAT_NAMES = {".png": "PNG", ".tif": "TIFF", ".npy": "NumPy array, exact", ".jpg": "JPEG, lossy"}

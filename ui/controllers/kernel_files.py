@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QWidget
 from kernelscope.engines.core.backend import LANGUAGES
 from kernelscope.engines.core.errors import InputError
 from kernelscope.engines.core.variant import KernelFile, Variant
+from kernelscope.engines.user.files import read_kernels
 from kernelscope.scheduler.query import AnyQuery, AnyReply
 from kernelscope.scheduler.workflow import Answers, Fetch
 from kernelscope.ui.controllers.controller import Controller
@@ -68,7 +69,7 @@ class Kernels(QObject):
     def load(self, paths: Sequence[Path]) -> None:
         for path in (each.absolute() for each in paths):
             try:
-                self._load(path, kernel_files.read_kernels(path))
+                self._load(path, read_kernels(path))
             except InputError as error:
                 self._controller.problem.emit(str(error))
 
@@ -105,7 +106,7 @@ class Kernels(QObject):
     def _look_for_changes(self) -> None:
         for path, seen in self._seen.items():
             with suppress(InputError):  # An editor may be half-way through replacing it.
-                if (file := kernel_files.read_kernels(path)) != seen and file.text:
+                if (file := read_kernels(path)) != seen and file.text:
                     self._load(path, file)
 
     def ask_to_load(self) -> None:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 
+from kernelscope.engines.user.files import is_kernel_file
 from kernelscope.io.opening import Opened, open_files, with_clean
 from kernelscope.io.samples import load_sample
 from kernelscope.results.file import is_record
 from kernelscope.ui.controllers.threads import BackgroundTasks
 from kernelscope.viewmodel.loaded_input import LoadedInput
 from kernelscope.viewmodel.workspace import Workspace
-from kernelscope.workflows.kernel_files import is_kernel_file
 
 _TOPIC = "opening"
 

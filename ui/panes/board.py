@@ -228,10 +228,10 @@ class Board(QWidget):
                 frame.show_state(state, states[controller.setup.baseline], is_stopped)
                 self._draw(pane, state)
                 self._show_result_before_edit(pane, state)
-        self._show_races(states)
+        self._show_hidden_faults(states)
 
-    def _show_races(self, states: dict[Pane, JobState | None]) -> None:
-        """Trace users' kernels and pitfalls for races, which the emulator's thread order hides."""
+    def _show_hidden_faults(self, states: dict[Pane, JobState | None]) -> None:
+        """Trace users' kernels and pitfalls for the faults that a right output can hide."""
         asked = {
             pane: trace_query(each.case)
             for pane, each in states.items()
@@ -241,8 +241,8 @@ class Board(QWidget):
         self._controller.requests.want(self, list(asked.values()))
         for pane, query in asked.items():
             reply = self._controller.requests.answers.reply(query)
-            if isinstance(reply, Answer) and reply.value.count_of("race"):
-                self.frames[pane].show_race()
+            if isinstance(reply, Answer):
+                self.frames[pane].show_hidden_fault(reply.value)
 
     def _show_result_before_edit(self, pane: Pane, state: JobState) -> None:
         frame, previous = self.frames[pane], self._controller.previous.get(pane)

@@ -1,6 +1,5 @@
-"""Runs CUDA kernels on the CPU, compiled, for a true picture and verdict but never a time.
+"""Runs CUDA host code with no GPU, for a true picture and verdict but never a time.
 
-`translate` rewrites a kernel for numba's CPU target, `runtime` is what the rewritten code calls,
-`grid` runs its blocks, and `device` stands in for the host side. For a memory trace, `noting`
-rewrites it further, to write in a `ledger` that `tracing` sums up.
+`host` and `arrays` stand in for the driver, and send each launch to the PTX executor. `tracing`
+sums up how the launches use memory.
 """

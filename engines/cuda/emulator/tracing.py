@@ -1,184 +1,94 @@
 """Runs a host function in the emulator, and sums up how its kernels use memory."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import Any, get_args
+from contextlib import suppress
+from pathlib import PurePath
+from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
-from kernelscope.engines.core.errors import KernelError, OutOfBounds
+from kernelscope.engines.core.errors import KernelError, NotRun, OutOfBounds
 from kernelscope.engines.core.image import Array
-from kernelscope.engines.cuda.emulator import ledger
-from kernelscope.engines.cuda.emulator.device import (
-    Launched,
-    aligned_copy,
-    planned_launches,
-    run_host,
-)
-from kernelscope.engines.cuda.emulator.grid import DivergentBarrier, Grid
-from kernelscope.engines.cuda.emulator.noting import NotingRewriter
-from kernelscope.engines.cuda.emulator.source import Site
-from kernelscope.engines.cuda.emulator.translate import translate
-from kernelscope.engines.cuda.limits import WARP_SIZE
-from kernelscope.engines.cuda.numba_cuda_compat import Kernel
-from kernelscope.engines.cuda.requests import costs_of
-from kernelscope.engines.cuda.traces import SECTOR_BYTES, Access, Kind, Problem, Request, Trace
+from kernelscope.engines.cuda.emulator.arrays import on_device
+from kernelscope.engines.cuda.emulator.host import planned_launches, run_host
+from kernelscope.engines.cuda.emulator.source_text import access_text, local_array_at
+from kernelscope.engines.cuda.kernel import Build, DeviceKernel, Launched
+from kernelscope.engines.cuda.ptx.execution import DivergentBarrier
+from kernelscope.engines.cuda.ptx.memory import Region
+from kernelscope.engines.cuda.ptx.observer import ObservedExecution, Race
+from kernelscope.engines.cuda.ptx.steps import Effect, Site
+from kernelscope.engines.cuda.ptx.syntax import NO_SOURCE
+from kernelscope.engines.cuda.traces import Access, Kind, Problem, Trace
 
 TRACED_LAUNCHES = 2
 """Of each kernel. Later ones run untraced."""
 TRACED_ACCESSES = 12_000_000
 """In one launch. Once past this, only its last block is traced."""
-SAMPLED_RECORDS = 300_000
-_ALLOCATION_UNIT = 256
-_KINDS: tuple[Kind, ...] = (*get_args(Kind), "atomic")
-_VERBS = {ledger.LOAD: "reads", ledger.FRESH: "reads"}
+_KINDS: dict[Effect, Kind] = {Effect.LOAD: "load", Effect.STORE: "store"}
+_MEMORIES = {"global": "device", "shared": "shared", "local": "local"}
 
 
-def _regions(arguments: Sequence[object]) -> list[tuple[int, int]]:
-    """The stretches of global memory that a kernel is given, with those that overlap joined."""
-    arrays = (each for each in arguments if isinstance(each, np.ndarray) and each.size)
-    regions: list[tuple[int, int]] = []
-    for start, stop in sorted(map(byte_bounds, arrays)):
-        if regions and start < regions[-1][1]:
-            start, stop = regions[-1][0], max(stop, regions.pop()[1])
-        regions.append((start - start % _ALLOCATION_UNIT, stop))
-    return regions
+def _text(site: Site, region: Region) -> str:
+    return access_text(site.place, region.name, site.effect.verb == "writes")
 
 
-class _TracedGrid(Grid):
-    """An emulated launch that records the accesses of some of its blocks."""
+def _race_problem(race: Race) -> Problem:
+    first, second = (f"{s.effect.verb} {_text(s, race.region)} ({s.place})" for s in race.sites)
+    if race.is_across_blocks:
+        return Problem("race", f"one block {first} and another {second}, at the same address", True)
+    return Problem(
+        "race",
+        f"thread {race.threads[0]} {first} and thread {race.threads[1]} {second}, at the same "
+        "address with no barrier between",
+    )
 
-    def __init__(self, launched: Launched, is_last: bool) -> None:
-        super().__init__(translate(launched.kernel.py_func, NotingRewriter), *launched[1:])
-        self.name, self.traced_blocks = launched.kernel.__name__, 0
-        self._feeds_others = not is_last
-        self.left_out: dict[Site, str] = {}
-        regions = [byte_bounds(self.shared), *_regions(launched.arguments)]
-        sites, threads = len(self.program.accesses), self.launch.threads_per_block
-        lengths = {
-            ledger.KINDS: sites,
-            ledger.COUNTS: 2 * sites,
-            ledger.SAMPLED: -(-threads // WARP_SIZE) * sites * ledger.SAMPLES,
-            ledger.RACES: sites * sites,
-            ledger.REGIONS: ledger.REGION_CELLS * len(regions),
-            ledger.NEXT_RECORD: ledger.RECORD_CELLS
-            * (SAMPLED_RECORDS + threads * sites * ledger.SAMPLES),
-        }
-        sizes = [
-            *lengths.values(),
-            *(ledger.SHADOW_CELLS * (stop - start) for start, stop in regions),
-        ]
-        starts = np.cumsum([ledger.TABLES, *sizes])
-        self.grow_state(int(starts[-1]))
-        self.state[list(lengths)] = starts[: len(lengths)]
-        self.state[[ledger.SITES, ledger.REGION_COUNT]] = sites, len(regions)
-        self._tables = {
-            cell: self.state[start : start + length]
-            for (cell, length), start in zip(lengths.items(), starts, strict=False)
-        }
-        self._first_record = int(self.state[ledger.NEXT_RECORD])
-        self.state[ledger.RECORDS_END] = self._first_record + lengths[ledger.NEXT_RECORD]
-        self._tables[ledger.KINDS][:] = [kind for _, kind in self.program.accesses]
-        self._tables[ledger.REGIONS][:] = np.column_stack([regions, starts[len(lengths) : -1]]).flat
 
-    def _tick(self, *cells: int) -> None:
-        self.state[[ledger.CLOCK, *cells]] = self.state[ledger.CLOCK] + 1
+def _problems(run: ObservedExecution) -> Iterator[tuple[object, Problem]]:
+    """Each with a key, which is the same for one mistake in the source."""
+    racing = set[tuple[str, int]]()
+    for race in sorted(run.races(), key=lambda each: not each.is_across_blocks):
+        racing |= (lines := frozenset(each.place[:2] for each in race.sites))
+        yield lines, _race_problem(race)
+    if partial := run.partial_barrier():
+        (place, count), threads = partial, run.launch.threads_per_block
+        text = f"{place}: only {count} of a block's {threads} threads reach this barrier"
+        yield place, Problem("barrier", text)
+    for site, region, thread in run.unwritten_reads():
+        if region.space == "local":  # numba clears its local arrays, so this is C.
+            if not (name := local_array_at(site.place)):
+                continue
+            region = region._replace(name=name)
+        # A read that comes before its write for want of a barrier is reported as the race.
+        if site.place[:2] not in racing and site.place.file != NO_SOURCE:
+            what = f"{_text(site, region)}, which is {_MEMORIES[region.space]} memory"
+            text = f"{site.place}: {thread} reads {what} that nothing has written"
+            yield ("unwritten", *site.place[:2]), Problem("uninitialised", text)
 
-    def passed_barrier(self, site: Site) -> None:
-        self._tick(ledger.BARRIER_CLOCK)
-        paths = self.state[ledger.WAITING_PATH :][: self.launch.threads_per_block]
-        if (together := np.count_nonzero(paths == paths.max())) < len(paths):
-            text = f"{site}: only {together} of a block's {len(paths)} threads reach this barrier"
-            self.left_out.setdefault(site, text)
-        paths[:] = 0
 
-    def passed_in_warp(self, site: Site, threads: Sequence[int]) -> None:
-        if site.text == "syncwarp":  # Shuffles and votes promise no order in memory.
-            pairs = np.add.outer(np.multiply(threads, WARP_SIZE), np.mod(threads, WARP_SIZE))
-            self._tick(*(ledger.MET_CLOCK + pairs).flat)
-
-    @property
-    def _records(self) -> Array:
-        cells = self.state[self._first_record : self.state[ledger.NEXT_RECORD]]
-        return cells.reshape(-1, ledger.RECORD_CELLS)
-
-    def begin_block(self, number: int) -> bool:
-        is_last = number == math.prod(self.launch.grid) - 1
-        if traced := is_last or self.state[ledger.ACCESSES] < TRACED_ACCESSES:
-            self.traced_blocks += 1
-            self._tables[ledger.SAMPLED][:] = 0
-            self._tick(ledger.BLOCK_CLOCK)
-            self.state[[ledger.BLOCK, ledger.SAMPLING]] = (
-                number,
-                len(self._records) < SAMPLED_RECORDS,
-            )
-        self.state[ledger.ACTIVE] = traced
-        return bool(traced) or self._feeds_others
-
-    def accesses(self, scale: float) -> Iterator[Access]:
-        records = self._records
-        slots = 2 * records[:, 0] + (records[:, 4] == 0)
-        for slot in np.unique(slots).tolist():
-            (site, kind), own = self.program.accesses[slot // 2], records[slots == slot]
-            own = own[own[:, 6] == own[0, 6]]
-            _, paths, blocks, threads, _, offsets, sizes = own.T
-            warps, lanes, size = threads // WARP_SIZE, threads % WARP_SIZE, int(sizes[0])
-            turns = np.unique(paths, return_inverse=True)[1]
-            requests = np.unique(blocks << 40 | warps << 32 | turns, return_inverse=True)[1]
-            asked, sectors, ways = costs_of(requests, lanes, offsets, size)
-            is_shared = bool(slot % 2)
-            cost, members = ways if is_shared else sectors, np.bincount(requests)
-            fullest = np.flatnonzero(members == members.max())
-            typical = fullest[np.argsort(cost[fullest], kind="stable")[len(fullest) // 2]]
-            typical = fullest[cost[fullest] == cost[typical]][0]
-            shown = requests == typical
-            yield Access(
-                self.name,
-                self.launch.block,
-                Path(site.file).name,
-                site.line,
-                site.text,
-                "shared" if is_shared else "global",
-                _KINDS[kind],
-                len(asked) * scale * int(self._tables[ledger.COUNTS][slot]) / len(own),
-                float(asked.mean()),
-                float(sectors.mean()),
-                float(np.ceil(asked / SECTOR_BYTES).mean()),
-                float(ways.mean()) if is_shared else 1.0,
-                int(ways.max()) if is_shared else 1,
-                Request(
-                    int(warps[shown][0]),
-                    tuple(lanes[shown].tolist()),
-                    tuple(offsets[shown].tolist()),
-                    size,
-                    int(cost[typical]),
-                ),
-            )
-
-    def problems(self) -> dict[object, Problem]:
-        found: dict[object, Problem] = {
-            site: Problem("barrier", text) for site, text in self.left_out.items()
-        }
-        accesses, races = self.program.accesses, self._tables[ledger.RACES]
-        for cell in np.flatnonzero(races).tolist():
-            pair, threads = [accesses[n] for n in divmod(cell, len(accesses))], int(races[cell])
-            first, second = (f"{_VERBS.get(k, 'writes')} {s.text} ({s})" for s, k in pair)
-            if threads & ledger.OTHER_BLOCK:
-                text = f"one block {first} and another {second}, at the same address"
-            else:
-                text = (
-                    f"thread {threads >> 10} {first} and thread {threads & 1023} {second}, at the "
-                    "same address with no barrier between"
-                )
-            found.setdefault(frozenset(site[:2] for site, _ in pair), Problem("race", text))
-        return found
+def _accesses(name: str, run: ObservedExecution, scale: float) -> Iterator[Access]:
+    for site, region, sums, example in run.costs():
+        requests = int(sums["requests"])
+        yield Access(
+            name,
+            run.launch.block,
+            PurePath(site.place.file).name,
+            site.place.line,
+            _text(site, region),
+            "shared" if region.space == "shared" else "global",
+            _KINDS.get(site.effect, "atomic"),
+            requests * scale,
+            int(sums["asked_bytes"]) / requests,
+            int(sums["sectors"]) / requests,
+            int(sums["least_sectors"]) / requests,
+            int(sums["ways"]) / requests,
+            int(sums["worst_ways"]),
+            example,
+        )
 
 
 def _merged(accesses: Sequence[Access]) -> list[Access]:
-    """One for each place in the source, however many launches and callers reach it."""
+    """One for each place in the source, however many instructions and launches it has."""
     groups: dict[Any, list[Access]] = {}
     for each in accesses:
         groups.setdefault((each.kernel, *each[2:7]), []).append(each)
@@ -197,40 +107,100 @@ def _merged(accesses: Sequence[Access]) -> list[Access]:
     )
 
 
-def trace(host: Callable[..., None], arrays: Sequence[Array]) -> Trace:
-    """It stops at the first fault."""
-    planned = len(planned_launches(host, [np.zeros_like(each) for each in arrays]))
-    grids: list[tuple[Kernel, _TracedGrid]] = []
-    launches: Counter[Kernel] = Counter()
-    found: dict[object, Problem] = {}
-    blocks = 0
+class _Pass:
+    """One traced run of a host function, with one build of its kernels. It stops at a fault."""
 
-    def launch(launched: Launched) -> None:
-        nonlocal blocks
-        launches[launched.kernel] += 1
-        blocks += math.prod(launched.launch.grid)
-        if launches[launched.kernel] > TRACED_LAUNCHES:
-            Grid(translate(launched.kernel.py_func), *launched[1:]).run()
+    def __init__(self, build: Build, planned: int) -> None:
+        self._build, self._planned = build, planned
+        self._launches: Counter[DeviceKernel] = Counter()
+        self._accesses: dict[DeviceKernel, list[Access]] = {}
+        self._executed: Counter[DeviceKernel] = Counter()
+        self.problems: dict[object, Problem] = {}
+        self.fault: Problem | None = None
+        self._blocks = self._traced_blocks = 0
+
+    def run(self, host: Callable[..., None], arrays: Sequence[Array]) -> None:
+        given = [
+            *(on_device(e.copy()) for e in arrays[:-1]),
+            on_device(arrays[-1].copy(), is_written=False),
+        ]
+        try:
+            run_host(host, given, self._launch)
+        except OutOfBounds as error:
+            self.fault = Problem("out-of-bounds", str(error))
+        except DivergentBarrier as error:
+            self.fault = Problem("barrier", str(error))
+        except KernelError as error:
+            if isinstance(error, NotRun) or not self._launches:
+                raise
+            self.fault = Problem("fault", str(error))
+
+    def _launch(self, launched: Launched) -> None:
+        kernel, launch, arguments = launched
+        module, symbol = kernel.loaded(arguments, self._build)
+        program, parameters = module.program(symbol, True), kernel.parameters(arguments)
+        run = ObservedExecution(program, launch, parameters, module.variables)
+        run.printable_bytes = 0  # The run for the verdict has printed it.
+        self._launches[kernel] += 1
+        self._blocks += run.blocks
+        if self._launches[kernel] > TRACED_LAUNCHES:
+            run.run_unobserved(range(run.blocks))
             return
-        grids.append((launched.kernel, grid := _TracedGrid(launched, launches.total() == planned)))
-        grid.run()
+        traced = 0
+        try:
+            while traced < run.blocks - 1 and run.accesses < TRACED_ACCESSES:
+                traced += 1
+                run.run(range(traced - 1, traced))
+            if skipped := range(traced, run.blocks - 1):
+                feeds_others = self._launches.total() != self._planned
+                run.run_unobserved(skipped if feeds_others else range(0))
+            traced += 1
+            run.run(range(run.blocks - 1, run.blocks))
+        finally:
+            self._note(kernel, run, traced)
+        kernel.check_outcome(module)
 
-    try:
-        run_host(host, [aligned_copy(each) for each in arrays], launch)
-    except OutOfBounds as error:
-        found[None] = Problem("out-of-bounds", str(error))
-    except DivergentBarrier as error:
-        found[None] = Problem("barrier", str(error))
-    except KernelError as error:
-        if not grids:
-            raise
-        found[None] = Problem("fault", str(error))
-    accesses: list[Access] = []
-    executed = 0.0
-    for kernel, grid in grids:
-        found = grid.problems() | found
-        scale = max(1, launches[kernel] / TRACED_LAUNCHES) * math.prod(grid.launch.grid)
-        accesses += grid.accesses(scale / max(1, grid.traced_blocks))
-        executed += int(grid.state[ledger.ACCESSES]) * scale / max(1, grid.traced_blocks)
-    traced = sum(grid.traced_blocks for _, grid in grids)
-    return Trace(tuple(_merged(accesses)), tuple(found.values()), blocks, traced, executed)
+    def _note(self, kernel: DeviceKernel, run: ObservedExecution, traced: int) -> None:
+        self._traced_blocks += traced
+        self._executed[kernel] += run.accesses * run.blocks // traced
+        self._accesses.setdefault(kernel, []).extend(
+            _accesses(kernel.name, run, run.blocks / traced)
+        )
+        for key, problem in _problems(run):
+            self.problems.setdefault(key, problem)
+
+    def trace(self) -> Trace:
+        scales = {each: max(1, count / TRACED_LAUNCHES) for each, count in self._launches.items()}
+        accesses = [
+            each._replace(requests=each.requests * scales[kernel])
+            for kernel, listed in self._accesses.items()
+            for each in listed
+        ]
+        executed = sum(count * scales[kernel] for kernel, count in self._executed.items())
+        problems = (*filter(None, [self.fault]), *self.problems.values())
+        return Trace(
+            tuple(_merged(accesses)), problems, self._blocks, self._traced_blocks, executed
+        )
+
+
+def trace(host: Callable[..., None], arrays: Sequence[Array]) -> Trace:
+    """Count the accesses of the code that a GPU would run, and find mistakes in it.
+
+    Where a kernel has a checked build, a second run finds the mistakes that the optimiser hides.
+    """
+    planned = planned_launches(host, [np.zeros_like(each) for each in arrays])
+    counted, checked = (_Pass(build, len(planned)) for build in (Build.AS_LAUNCHED, Build.CHECKED))
+    counted.run(host, arrays)
+    if any(each.kernel.has_checked_build for each in planned):
+        with suppress(NotRun):  # Unoptimised code may have instructions that the other has not.
+            checked.run(host, arrays)
+    if checked.fault and checked.fault.kind == "out-of-bounds":
+        # What the first run did after a bad index is of no interest.
+        counted.fault = checked.fault
+        counted.problems = {
+            key: p for key, p in counted.problems.items() if key in checked.problems
+        }
+    for key, problem in checked.problems.items():
+        if problem.kind == "uninitialised":
+            counted.problems.setdefault(key, problem)
+    return counted.trace()

@@ -96,6 +96,7 @@ FILTER = Filter(
     summary="Four sums for each 16×16 block of a frame, against two reference frames.",
     sample="camera",
     input_counts=(1, 3),
+    input_names=("current", "first", "second"),
     spreads_nan=True,
     arrange=arrange,
     layout=layout,

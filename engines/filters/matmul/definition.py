@@ -70,6 +70,7 @@ FILTER = Filter(
     summary="So much arithmetic for each byte that the processor, not memory, sets the speed.",
     sample="camera",
     input_counts=(1, 2),
+    input_names=("left", "right"),
     input_shapes=input_shapes,
     spreads_nan=True,
     arrange=arrange,

@@ -97,6 +97,7 @@ def spheres(depth: int, rows: int, cols: int) -> Array:
 
 FILTER = Filter(
     name="smooth",
+    input_names=("volume",),
     title="Exponential smoother, 3-D",
     summary="Every voxel draws on every other. The algorithm matters far more than the threads.",
     sample="spheres",

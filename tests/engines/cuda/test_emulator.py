@@ -6,9 +6,12 @@ import pytest
 from kernelscope import KernelError
 from kernelscope.engines.core.variant import Implementation
 from kernelscope.engines.cuda.backend import bind
-from kernelscope.engines.cuda.emulator.device import EmulatedBinding
+from kernelscope.engines.cuda.emulator.host import EmulatedBinding
+from kernelscope.engines.cuda.gpu_specs import find_card
+from kernelscope.engines.cuda.inspection import gpu_kernels
 from kernelscope.engines.cuda.intrinsics import load128, store128
-from kernelscope.engines.cuda.numba_cuda_compat import cuda
+from kernelscope.engines.cuda.numba_cuda_compat import INSTALLED, cuda
+from kernelscope.engines.cuda.python.fingerprint import fingerprint
 
 FULL = 0xFFFFFFFF
 LANES = np.arange(64)
@@ -137,10 +140,10 @@ def test_votes_and_masks():
         thread = cuda.threadIdx.x
         out[0, thread] = cuda.popc(cuda.ballot_sync(FULL, thread % 4 == 0))
         out[1, thread] = cuda.any_sync(FULL, thread == 40) + 2 * cuda.all_sync(FULL, thread < 40)
-        out[2, thread] = cuda.syncthreads_count(thread < 11)
+        out[2, thread] = cuda.syncthreads_count(np.int32(thread < 11))
         if cuda.laneid < 16:
             out[3, thread] = cuda.shfl_sync(0xFFFF, thread, 15)
-        while cuda.syncthreads_or(out[4, thread] < thread):
+        while cuda.syncthreads_or(np.int32(out[4, thread] < thread)):
             out[4, thread] += 10
 
     out = launch(kernel, (1, 64), np.zeros((5, 64), np.int32))
@@ -162,7 +165,7 @@ def test_wide_loads_and_stores():
 
 
 def test_a_wide_load_past_the_end_or_out_of_line_is_reported():
-    with pytest.raises(KernelError, match="index 31 is out of bounds for axis 0 of source"):
+    with pytest.raises(KernelError, match="index 31 is out of bounds for source, whose size is 31"):
         emulate(reverse_quads, (1, 2), np.zeros(31, np.uint8), np.zeros(32, np.uint8))
     shifted = EmulatedBinding(
         lambda a, b: reverse_quads[1, 1](a[4:], b), [np.zeros(32, np.uint8)], np.zeros(32, np.uint8)
@@ -205,11 +208,12 @@ def test_shared_memory_and_atomics_are_bounds_checked_too():
 def test_a_missing_barrier_reads_garbage_in_every_block():
     @cuda.jit
     def kernel(out):
-        tile = cuda.shared.array(4, np.float32)
+        tile = cuda.shared.array(64, np.float32)
         tile[cuda.threadIdx.x] = 1
-        out[cuda.grid(1)] = tile[3 - cuda.threadIdx.x]
+        out[cuda.grid(1)] = tile[63 - cuda.threadIdx.x]
 
-    assert np.isnan(emulate(kernel, (2, 4), np.zeros(8))).tolist() == [True, True, False, False] * 2
+    found = np.isnan(emulate(kernel, (2, 64), np.zeros(128)))
+    assert found.tolist() == ([True] * 32 + [False] * 32) * 2
 
 
 def test_threads_that_wait_in_vain_are_reported():
@@ -217,6 +221,7 @@ def test_threads_that_wait_in_vain_are_reported():
     def barriers(out):
         if cuda.threadIdx.x:
             cuda.syncthreads()
+            out[0] = 2
         else:
             out[0] = 1
             cuda.syncthreads()
@@ -251,9 +256,10 @@ def test_an_impossible_launch_is_refused_with_the_limit(shape, limit):
 def test_what_the_emulator_lacks_is_named():
     @cuda.jit
     def kernel(out):
-        out[0] = cuda.match_any_sync(FULL, 1)
+        out[0] = 1
+        cuda.cg.this_grid().sync()
 
-    with pytest.raises(KernelError, match=r"line \d+: .* cuda.match_any_sync"):
+    with pytest.raises(KernelError, match=r"test_emulator.py line \d+: the emulator lacks"):
         emulate(kernel, (1, 32), np.zeros(1))
 
 
@@ -277,3 +283,100 @@ def test_host_code_may_use_forall():
     out = np.zeros(700)
     bind(Implementation(lambda a: kernel.forall(700)(a), ()), [], out, {}).run()
     assert np.array_equal(out, np.arange(700))
+
+
+def test_conversions_are_those_of_a_gpu():
+    @cuda.jit
+    def kernel(values, out):
+        out[cuda.threadIdx.x] = values[cuda.threadIdx.x]
+
+    values = np.float32([-40, 3.9, np.nan, 3e9])
+    assert launch(kernel, (1, 3), values, np.ones(3, np.uint8)).tolist() == [0, 3, 0]
+    assert launch(kernel, (1, 4), values, np.ones(4, np.int32)).tolist() == [-40, 3, 0, 2**31 - 1]
+
+
+def test_kernels_that_only_a_compiler_can_read():
+    source = """
+@cuda.jit(device=True)
+def first_of_three(value):
+    for turn in range(9):
+        if cuda.syncthreads_or(np.int32(value == turn)):
+            return turn
+
+@cuda.jit
+def kernel(values, out):
+    value = values[cuda.threadIdx.x]
+    index = None if value > 4 else value
+    if value > 99 or cuda.any_sync(FULL, value == 5):
+        out[0] = first_of_three(value)
+    if index is not None:
+        cuda.atomic.add(out.reshape(2, 3), (1, index - 2), 1)
+"""
+    exec(source, names := {"cuda": cuda, "np": np, "FULL": FULL, "__name__": "prompt"})
+    out = launch(names["kernel"], (1, 32), np.resize([2, 3, 3, 5], 32), np.zeros(6, np.int32))
+    assert out.tolist() == [2, 0, 0, 8, 16, 0]
+
+
+def test_host_code_may_use_streams_events_pinned_memory_and_signatures():
+    def host(out):
+        @cuda.jit("void(float32[:], float32, float32[:])")
+        def scale(values, gain, out):
+            out[cuda.grid(1)] = values[cuda.grid(1)] * gain
+
+        stream, done, values = cuda.stream(), cuda.event(), cuda.pinned_array(4, np.float32)
+        values[:] = 1, 2, 3, 4
+        with stream.auto_synchronize():
+            scale[1, 4, stream](cuda.to_device(values, stream), 2, out)
+            done.record(stream)
+        done.synchronize()
+
+    bind(Implementation(host, ()), [], out := np.zeros(4, np.float32), {}).run()
+    assert out.tolist() == [2, 4, 6, 8]
+
+
+def test_a_kernel_prints_and_with_debug_raises(capsys):
+    @cuda.jit(debug=True, opt=False)
+    def kernel(out):
+        print("thread", cuda.threadIdx.x, 0.5)
+        if out[0]:
+            raise ValueError("not cleared")
+
+    emulate(kernel, (1, 2), np.zeros(1))
+    assert capsys.readouterr().out == "thread 0 0.500000\nthread 1 0.500000\n"
+    with pytest.raises(KernelError, match=r"line \d+: the kernel raised ValueError: not cleared"):
+        emulate(kernel, (1, 2), np.ones(1))
+
+
+@cuda.jit(device=True)
+def neighbour(image, row, col):
+    return image[row, col + 1]
+
+
+def test_an_index_past_a_rows_end_is_found_in_a_device_function_that_was_built_before():
+    @cuda.jit
+    def kernel(image, out):
+        out[0] = image[0, -1] + neighbour(image, 0, cuda.threadIdx.x)
+
+    arrays = np.zeros((2, 6)), np.zeros(1)
+    if INSTALLED:
+        gpu_kernels(lambda *given: kernel[1, 6](*given), arrays, find_card("T4"), None)
+    line = neighbour.py_func.__code__.co_firstlineno + 2
+    with pytest.raises(
+        KernelError, match=f"line {line}: index 6 is out of bounds for axis 1 of image"
+    ):
+        emulate(kernel, (1, 6), *arrays)
+
+
+def test_a_fingerprint_follows_helpers_and_constants_or_else_is_unknown():
+    def made(helper_body="value + 1", table=(1, 2), other="None"):
+        exec(
+            f"TABLE, OTHER = np.array({table}), {other}\n"
+            f"@cuda.jit(device=True)\ndef helper(value): return {helper_body}\n"
+            "@cuda.jit\ndef kernel(out): out[0] = helper(TABLE[0]) + OTHER",
+            names := {"cuda": cuda, "np": np},
+        )
+        return fingerprint(names["kernel"])
+
+    assert made() == made()
+    assert len({made(), made("value + 2"), made(table=(1, 3)), made(other="1"), None}) == 5
+    assert made(other="lambda: 0") is None

@@ -1,8 +1,9 @@
-"""Our GPU code through the real numba-cuda, under the stand-in driver. It runs no kernel, so the
-outputs are wrong, and the times are those that each test sets."""
+"""Our GPU code through the real numba-cuda, under the stand-in driver. The times are those that
+each test sets. Where a test checks outputs, the driver executes the launches."""
 
 import json
 import os
+import shutil
 import textwrap
 from collections import Counter
 from pathlib import Path
@@ -12,7 +13,7 @@ import pytest
 
 from kernelscope.engines.core.registry import registry
 from kernelscope.workflows.kernel_files import template
-from support import picture, python
+from support import DATA, picture, python
 
 HOST_FUNCTIONS = """
 import time
@@ -195,20 +196,29 @@ def test_doctor_takes_every_cuda_variant_and_the_ceilings_through_one_context(
     run, activity, tmp_path
 ):
     script = """
+        import dataclasses
         from kernelscope import cli
         from kernelscope.workflows import gpu_selftest
-        gpu_selftest.benchmarks_of = lambda definition: ()  # It then takes the small samples.
+        gpu_selftest.benchmarks_of = lambda definition: ()  # It then takes the samples.
+        def small(name, whole=gpu_selftest.load_sample):
+            image = whole(name)
+            part = (slice(4),) * image.is_stack + (slice(32, 64), slice(32, 96))
+            return dataclasses.replace(image, pixels=image.pixels[part].copy())
+        gpu_selftest.load_sample = small
         cli.main(["doctor", "--gpu", "--json"])
     """
-    done = run("-c", textwrap.dedent(script), exclusive=tmp_path / "lock")
+    done = run("-c", textwrap.dedent(script), exclusive=tmp_path / "lock", execute=True)
     document = json.loads(done.stdout)
     variants = [each for each in registry.all_variants() if each.engine == "cuda"]
     results = {(each["filter"], each["variant"]): each for each in document["results"]}
     assert results.keys() == {(each.filter, each.name) for each in variants}
     for name, each in results.items():
-        assert (each["status"], each["emulated"], each["includes_host"]) == ("wrong", False, False)
+        assert (each["emulated"], each["includes_host"]) == (False, False)
         assert each["median_ms"] >= 0.0099, name
-    assert len(document["problems"]) == sum(not each.pitfall for each in variants)
+    assert {results[each.filter, each.name]["status"] for each in variants if not each.pitfall} == {
+        "ok"
+    }
+    assert (results["nlm", "dead-store"]["status"], document["problems"]) == ("wrong", [])
     assert document["occupancy_comparisons"] > 100
     ceilings = document["gpu_ceilings"]
     assert ceilings["float32"] / ceilings["float64"] == pytest.approx(64, rel=0.01)
@@ -219,14 +229,14 @@ def test_doctor_takes_every_cuda_variant_and_the_ceilings_through_one_context(
 
 def test_a_photo_runs_on_all_engines_and_a_cu_file_on_the_gpu(command, activity, tmp_path):
     (tmp_path / "mine.cu").write_text(template("cuda.cu"))
-    line = "compare grey --kernels mine.cu --variant tuned,my_c_grey,shared-staged --json"
-    results = command(line, exclusive=tmp_path / "lock", kernel_us=7)["results"]
+    line = "compare grey photo.npy --kernels mine.cu --variant tuned,my_c_grey,shared-staged --json"
+    results = command(line, exclusive=tmp_path / "lock", kernel_us=7, execute=True)["results"]
     on_gpu = [each for each in results if each["engine"] == "cuda"]
-    assert [each["status"] for each in results if each not in on_gpu] == ["ok", "ok"]
+    assert [each["status"] for each in results] == ["ok"] * 5
     assert [each["median_ms"] for each in on_gpu] == pytest.approx([0.007] * 3, rel=1e-3)
     assert all(min(each["transfers_ms"].values()) > 0 for each in on_gpu)
     (owner,) = (each for each in activity() if any(each))
-    assert (38, 25, 1) in {each.grid for each in owner.launches if each.name == "my_c_grey"}
+    assert (4, 3, 1) in {each.grid for each in owner.launches if each.name == "my_c_grey"}
 
 
 @pytest.mark.parametrize(
@@ -337,3 +347,26 @@ def test_the_register_cap_reaches_the_launch(run):
     """
     refused, launched = run("-c", textwrap.dedent(script)).stdout.splitlines()
     assert ("use a smaller block" in refused, launched) == (True, "launched")
+
+
+def test_a_whole_program_and_a_library_give_right_outputs_on_the_gpu(command, activity, tmp_path):
+    shutil.copytree(DATA / "cuda", tmp_path, dirs_exist_ok=True)
+    line = "compare grey photo.npy --kernels grey_program.cu --variant toGrey,toGreyFlat --json"
+    results = command(line, execute=True)["results"]
+    line = "compare binomial photo.npy --kernels separable.py -e cuda --json"
+    results += command(line, execute=True)["results"]
+    assert [(each["status"], each["emulated"]) for each in results] == [("ok", False)] * 3
+    assert not any(each.refusals for each in activity())
+
+
+def test_a_wrong_argument_on_the_gpu_gives_a_wrong_output_or_a_fault(command, tmp_path):
+    text = (DATA / "cuda" / "grey_program.cu").read_text("utf-8")
+    text = text.replace("cols, rows)", "cols, rows - 1)").replace(
+        "rows * cols)", "2 * rows * cols)"
+    )
+    shutil.copytree(DATA / "cuda", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "grey_program.cu").write_text(text, "utf-8")
+    line = "compare grey photo.npy --kernels grey_program.cu --variant toGrey,toGreyFlat --json"
+    short, long = command(line, execute=True)["results"]
+    assert (short["status"], "the last row" in short["message"]) == ("wrong", True)
+    assert (long["status"], "outside its arrays" in long["message"]) == ("failed", True)

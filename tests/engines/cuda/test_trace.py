@@ -1,5 +1,7 @@
 """The memory model, on kernels whose answers NVIDIA's programming guide gives."""
 
+import functools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,8 +10,11 @@ from hypothesis import strategies as st
 import kernelscope as ks
 from kernelscope.engines.cuda.emulator.tracing import trace
 from kernelscope.engines.cuda.intrinsics import load128, store128
+from kernelscope.engines.cuda.launch import Launch
 from kernelscope.engines.cuda.numba_cuda_compat import cuda
-from kernelscope.engines.cuda.requests import costs_of
+from kernelscope.engines.cuda.ptx.loading import LoadedModule
+from kernelscope.engines.cuda.ptx.memory import Allocation, Pointer
+from kernelscope.engines.cuda.ptx.observer import ObservedExecution
 from support import trace_of
 
 FLOATS = np.zeros(4096, np.float32)
@@ -63,7 +68,8 @@ def copy_2d(source, out):
 @cuda.jit
 def through_shared(stride, waits, source, out):
     tile, thread = cuda.shared.array(2112, np.float32), cuda.threadIdx.x
-    tile[thread] = source[thread]
+    for own in range(thread, 2112, cuda.blockDim.x):
+        tile[own] = source[own]
     if waits:
         cuda.syncthreads()
     out[cuda.grid(1)] = tile[stride * thread]
@@ -77,18 +83,37 @@ def test_bank_conflicts_by_stride(stride, ways):
     assert (found.bank_conflict_ways, found.problems) == (ways, ())
 
 
+@functools.cache
+def shared_load(size):
+    load = {1: "u8 a", 4: "u32 a", 8: "v2.u32 {a, b}", 16: "v4.u32 {a, b, c, d}"}[size]
+    return LoadedModule(
+        ".entry test(.param .u64 offsets) { .shared .b8 tile[2048]; .reg .b32 a, b, c, d, at;"
+        ".reg .u64 own; ld.param.u64 own, [offsets]; mad.wide.u32 own, %tid.x, 4, own;"
+        f"ld.u32 at, [own]; add.u32 at, at, tile; ld.shared.{load}, [at]; }}"
+    ).program("test", True)
+
+
+def costs_of(offsets, size):
+    """Those of one request, in which each lane loads from shared memory at its own offset."""
+    given = [Pointer(Allocation(np.uint32(offsets).view(np.uint8)))]
+    run = ObservedExecution(
+        shared_load(size), Launch((1, 1, 1), (len(offsets), 1, 1), 0), given, {}
+    )
+    run.run()
+    return list(run.costs())[-1].sums
+
+
 @pytest.mark.parametrize(
     ("size", "stride", "ways"),
     [(8, 8, 1), (8, 16, 2), (16, 16, 1), (16, 48, 1), (16, 32, 2), (1, 1, 1)],
 )
 def test_wide_and_narrow_shared_accesses(size, stride, ways):
-    lanes = np.arange(32)
-    assert costs_of(lanes * 0, lanes, lanes * stride, size).ways == ways
+    assert costs_of(np.arange(32) * stride, size)["ways"] == ways
 
 
 @given(st.lists(st.integers(0, 400), min_size=1, max_size=32))
 def test_costs_agree_with_counting_by_hand(words):
-    costs = costs_of(np.zeros(len(words), int), np.arange(len(words)), 4 * np.array(words), 4)
+    costs = costs_of(4 * np.array(words), 4)[["asked_bytes", "sectors", "ways"]].item()
     ways = max(sum(word % 32 == bank for word in set(words)) for bank in range(32))
     assert costs == (4 * len(set(words)), len({word // 8 for word in words}), ways)
 
@@ -96,21 +121,22 @@ def test_costs_agree_with_counting_by_hand(words):
 def test_a_missing_barrier_is_a_race():
     (problem,) = traced(through_shared, (1, 64), 2, False).problems
     assert problem.kind == "race"
-    assert all(part in problem.text for part in ("tile[thread]", "tile[stride * thread]", "line"))
+    assert all(part in problem.text for part in ("tile[own]", "tile[stride * thread]", "line"))
 
 
 @cuda.jit
 def histogram(atomically, source, out):
     if atomically:
-        cuda.atomic.add(out, 0, 1)
+        cuda.atomic.add(source, 0, 1)
     elif cuda.threadIdx.x == 0:
-        out[0] += 1
+        source[0] += 1
 
 
 def test_blocks_race_unless_they_use_atomics():
     assert traced(histogram, (2, 32), True).problems == ()
     assert traced(histogram, (1, 32), False).problems == ()
-    assert "one block" in traced(histogram, (2, 32), False).problems[0].text
+    (problem,) = traced(histogram, (2, 32), False).problems
+    assert ("one block" in problem.text, problem.is_across_blocks) == (True, True)
 
 
 @cuda.jit
@@ -129,6 +155,7 @@ def leaves_early(source, out):
     if cuda.threadIdx.x >= 40:
         return
     cuda.syncthreads()
+    out[cuda.threadIdx.x] = 1
 
 
 def test_a_barrier_that_not_all_threads_reach():
@@ -148,14 +175,15 @@ def diverging(image, out):
     for turn in range(2):
         if lane % 2 == turn:
             out[64 * turn + lane] = red + green
-    store128(out, 64 + lane, load128(out, 128 + lane))
+    store128(out, 64 + lane, load128(image, lane))
 
 
 def test_unpacking_branches_and_wide_accesses():
-    found = traced(diverging, (1, 32), arrays=(np.zeros((1, 32, 3), np.float32), FLOATS))
-    assert (access(found, "image").requests, access(found, "image").sectors) == (3, 12)
+    found = traced(diverging, (1, 32), arrays=(np.zeros((2, 32, 3), np.float32), FLOATS))
+    # The compiler deletes the load of the third channel.
+    assert (access(found, "image[").requests, access(found, "image[").sectors) == (2, 12)
     assert (access(found, "out[").requests, access(found, "out[").sectors) == (2, 4)
-    assert [each.sectors for each in found.accesses if "16 bytes" in each.text] == [16, 16]
+    assert [each.sectors for each in found.accesses if each.example.size == 16] == [16, 16]
 
 
 @cuda.jit
@@ -189,13 +217,69 @@ def guarded(image, out):
     lane = cuda.threadIdx.x
     for turn in range(200):
         if turn >= lane:
-            pixel = image[turn, 0]
-            out[lane], _ = pixel
+            out[32 * turn + lane] = image[turn, 0]
 
 
-def test_lanes_that_join_a_long_loop_late_are_sampled_with_the_others():
-    found = traced(guarded, (1, 32), arrays=(np.zeros((200, 1, 2), np.float32), FLOATS))
-    assert (access(found, "pixel").sectors, len(access(found, "out").example.lanes)) == (1, 32)
+def test_lanes_that_join_a_long_loop_late_are_counted_with_the_others():
+    found = traced(guarded, (1, 32), arrays=(np.zeros((200, 2), "f4"), np.zeros(6400, "f4")))
+    assert (access(found, "image").sectors, len(access(found, "out").example.lanes)) == (1, 32)
+    assert (access(found, "out").requests, found.executed) == (200, 2 * (6400 - 496))
+
+
+@cuda.jit
+def forgetful(space, source, out):
+    best, gain, thread = cuda.shared.array(1, "f4"), cuda.shared.array(1, "f4"), cuda.threadIdx.x
+    if space == 0:
+        cuda.atomic.add(best, 0, source[thread])
+    elif space == 1:
+        out[thread] = gain[0] * source[thread]
+    else:
+        out[thread] += source[thread]
+
+
+@pytest.mark.parametrize(
+    ("space", "line", "said"),
+    [
+        (0, 4, "best, which is shared"),
+        (1, 6, "gain[0], which is shared"),
+        (2, 8, "out[thread], which is device"),
+    ],
+)
+def test_a_read_of_what_nothing_wrote(space, line, said):
+    (problem,) = traced(forgetful, (1, 32), space).problems
+    line += forgetful.py_func.__code__.co_firstlineno
+    assert problem.kind == "uninitialised"
+    assert f"line {line}: thread (0, 0, 0) of block (0, 0, 0) reads {said} memory" in problem.text
+
+
+@pytest.mark.parametrize(("written", "problems"), [(32, 0), (31, 1)])
+@pytest.mark.parametrize("way", ["fill", "copy", "kernel"])
+def test_device_memory_is_written_by_the_host_and_by_earlier_launches(way, written, problems):
+    def host(source, out):
+        first, second = cuda.device_array(64, "f4"), cuda.device_array(32, "f4")
+        if way == "fill":
+            first[32:][:written] = 0
+        elif way == "copy":
+            first[32:][:written].copy_to_device(source[:written])
+        else:
+            gather[1, written](0, 1, source, first[32:])
+        second.copy_to_device(first[32:])
+        gather[1, 32](0, 1, second, out)
+
+    assert trace(host, (FLOATS, FLOATS)).count_of("uninitialised") == problems
+
+
+@cuda.jit
+def last_block_sums(fences, source, out):
+    out[1 + cuda.blockIdx.x] = 1
+    if fences:
+        cuda.threadfence()
+    if cuda.atomic.add(source, 0, 1) == 1:
+        out[0] = out[1] + out[2]
+
+
+def test_a_fence_and_an_atomic_order_blocks():
+    assert [traced(last_block_sums, (2, 1), n).count_of("race") for n in (True, False)] == [0, 1]
 
 
 def test_a_kernel_with_no_guard_is_judged_at_the_inputs_own_size(own_catalogue):

@@ -1,0 +1,1 @@
+"""Kernels written in CUDA C, in files that may hold a whole program."""

@@ -1,0 +1,53 @@
+"""The tables that the observer fills in, which Python and its handlers share."""
+
+from kernelscope.engines.cuda.limits import WARP_SIZE
+from kernelscope.engines.cuda.ptx.machine import layout
+
+OBSERVER = layout(
+    sites="u8",
+    costs="u8",
+    examples="u8",
+    watches="u8",
+    met_clocks="u8",  # For each thread and each lane of its warp: their last `syncwarp`.
+    accesses="u8",
+    fence_clock="u8",
+    published_clock="u8",  # That of the last fence which an atomic has followed.
+)
+
+SITE = layout(
+    effect="u4",
+    size="u4",
+    # Its first race: the stamp of the earlier access, and its own thread and address.
+    rival="u8",
+    racing_thread="u4",
+    racing_address="u8",
+    is_across_blocks="u4",
+    # Its first read of what nothing wrote.
+    unwritten_address="u8",
+    unwritten_thread="u4",
+    unwritten_block="i8",
+)
+
+COST = layout(
+    requests="u8", asked_bytes="u8", sectors="u8", least_sectors="u8", ways="u8", worst_ways="u4"
+)
+"""Sums over a site's requests. A site has one for global memory, then one for shared memory."""
+
+EXAMPLE = layout(addresses="lanes u8", count="u8", lanes="u4", warp="u4")
+"""For one `COST`, the fullest request of each cost, and how many were as full."""
+EXAMPLES_PER_COST = WARP_SIZE + 1
+
+GLOBAL, SHARED, LOCAL = range(1, 4)
+WATCH = layout(
+    space="u4",  # 0 for a region that is not watched.
+    has_narrow_writes="u4",
+    shadows="u8",
+    written="u8",  # The address of `Allocation.written`, or 0.
+)
+"""One for each region."""
+
+SHADOW = layout(writer="u8", atomic_writer="u8", reader="u8")
+"""One for each byte. Each field is a stamp of an access, or 0."""
+SITE_SHIFT, THREAD_SHIFT, CLOCK_SHIFT = 1, 21, 31
+"""A stamp is the clock, the thread, the site, and in the lowest bit whether it is atomic."""
+SITE_MASK, THREAD_MASK = (1 << THREAD_SHIFT - SITE_SHIFT) - 1, (1 << CLOCK_SHIFT - THREAD_SHIFT) - 1
