@@ -12,8 +12,8 @@ ACHIEVED = (
     "block finish at different times."
 )
 MODEL = (
-    "A model from the emulator, not a measurement: it ignores caches, and loads that the "
-    "compiler removes."
+    "A model from the emulator, not a measurement: it counts the accesses in the PTX, and "
+    "ignores caches."
 )
 DISTURBED = (
     "* Disturbed by other work on this machine. This measurement is not kept, and no finding "

@@ -38,7 +38,7 @@ def out_of_bounds(evidence: Evidence) -> str:
 
 
 def uninitialised(evidence: Evidence) -> str:
-    advice = "A GPU does not clear memory, so write it before it is read."
+    advice = "Nothing clears memory for a kernel, so write it before it is read."
     return _traced(evidence, "uninitialised", advice)
 
 

@@ -271,7 +271,12 @@ def declaring(target: str) -> Iterator[None]:
         placeholder = SimpleNamespace(signature=signature, entry_point=None, objectmode=False)
         kernel.overloads[tuple(argument_types)] = placeholder
 
-    with compiling_for(target), replaced(dispatcher.CUDADispatcher, {"compile": note}):
+    with (
+        compiling_for(target),
+        replaced(
+            dispatcher.CUDADispatcher, {"compile": note, "specialize": lambda kernel, *_: kernel}
+        ),
+    ):
         yield
 
 

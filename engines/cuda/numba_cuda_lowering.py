@@ -144,7 +144,9 @@ def _hooked(before: Callable[[Statement], int], after: Callable[[Statement], Non
 
         statement, debug, column = Statement(lowering, node), lowering.debuginfo, 1
         if getattr(debug, "subprograms", None):
-            debug.mark_location, debug.mark_variable = mark, lambda *_, **__: None
+            debug.mark_location = mark
+            # Only lines are wanted, and NVVM fails on some descriptions of variables.
+            debug.mark_variable = debug.update_variable = lambda *_, **__: None
         debug.mark_location(lowering.builder, statement.line)
         column = before(statement)
         usual(lowering, node)
@@ -228,7 +230,7 @@ def lower(
         re.sub(r'i32 2(, !"Debug Info Version")', r"i32 1\1", each).replace(
             "FullDebug", "DebugDirectivesOnly"
         )
-        for each in built.library.llvm_strs
+        for each in dict.fromkeys(built.library.llvm_strs)  # Two callers each bring their callee.
     ]
     if not INSTALLED:
         modules = list(map(cuda.cudadrv.nvvm.llvm_replace, modules))

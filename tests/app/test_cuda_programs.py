@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import kernelscope as ks
+from kernelscope.engines.compiled.expressions import evaluate
 from kernelscope.engines.core.errors import CompileError
-from kernelscope.engines.cuda.c.expressions import evaluate
 from kernelscope.engines.cuda.gpu_specs import NoGpu
 from kernelscope.engines.cuda.numba_cuda_compat import INSTALLED, cuda, find_gpu
 from kernelscope.engines.user import loader
@@ -152,7 +152,8 @@ def test_dynamic_shared_memory_needs_no_size_but_is_then_not_counted(load):
             "line 10: a 4-byte access at byte 1 of from is not",
         ),
         ("to[i] = clock()", "skipped", "a.cu line 10: the emulator lacks"),
-        ("int sum[2]; sum[0] += from[i]; to[i] = sum[0]", "wrong", "sum[0], which is local memory"),
+        ("int sum[2]; sum[0] += from[i]; to[i] = sum[0]", "wrong", "sum[…], which is local memory"),
+        ("float sum; sum += from[i]; to[i] = sum", "wrong", "line 10: it reads the variable sum"),
         ("__syncthreads(); to[i] = from[i]", "ok", "line 10: only 4 of a block's 256 threads"),
     ],
 )
@@ -287,3 +288,57 @@ def test_stress_fails_a_read_of_unwritten_memory_that_gives_the_right_answer(com
     (folder.parent / "a.cu").write_text(text)
     status, said, _ = command("check copy --kernels a.cu --variant move")
     assert (status, "an uninitialised read: a.cu line 10" in " ".join(said.split())) == (1, True)
+
+
+def test_a_block_line_is_launched_as_it_is_written(load):
+    load("a.cu", ("#include <assert.h>", "// block: 16x16"), text=PLAIN_COPY)
+    assert code_of("copy", "cuda", "move", PHOTO).gpu[0].launch.block == (16, 16, 1)
+
+
+def test_each_run_starts_with_the_variables_initial_values(load):
+    counting = "to[i] = from[i]", "to[i] = from[i] + (atomicAdd(&seen, 1) < count + 5 ? 0 : 9)"
+    load("a.cu", ("#include <assert.h>", "__device__ int seen = 5;"), counting, text=PLAIN_COPY)
+    assert ks.run("copy", PHOTO, variant="move").status == "ok"
+
+
+def test_a_constant_that_only_main_fills_is_named(load):
+    load(
+        "a.cu",
+        ("#include <assert.h>", "__constant__ int gain[1];"),
+        ("= from", "= gain[0] * from"),
+        text=PLAIN_COPY,
+    )
+    said = findings_of(ks.run("copy", PHOTO, variant="move"))["uninitialised"]
+    assert ("__constant__ gain" in said, "set_constant" in said) == (True, True)
+
+
+@pytest.mark.parametrize(
+    "unusual",
+    [
+        "#ifdef FLOATS\n__global__ void move(float* a, float* b, int n) {}\n#endif",
+        "__device__ bool is_most(float x) { return FLT_MAX == x; }",
+        "__device__ int uint(int x) { return x; }",
+        "int main() { auto f = [] __device__ (int x) { return x; }; cudaMalloc(0, 1); }",
+    ],
+)
+def test_unusual_but_valid_files_run(load, unusual):
+    load("a.cu", text=PLAIN_COPY + unusual)
+    assert (ks.apply("copy", PHOTO, variant="move") == PHOTO).all()
+
+
+def test_constants_take_the_type_that_the_compiler_gives_them(folder):
+    (folder / "a.cu").write_text(
+        "typedef float real; struct Pair { int a, b; };\n"
+        "real __constant__ first = 1, second[4][2]; __constant__ short third[9];\n"
+        "__constant__ float2 fourth; __constant__ Pair pair;\n"
+        "__global__ void get(real* o) { o[0] = second[0][1]; o[1] = third[1]; o[2] = fourth.y; }"
+    )
+    library, out = ks.compile(folder / "a.cu"), np.zeros(3, np.float32)
+    for name in "second", "third", "fourth":
+        library.set_constant(name, [1, -2.0])
+    library.get[1, 1](out)
+    assert out.tolist() == [-2] * 3
+    with pytest.raises(ks.InputError, match="pair is of no plain type"):
+        library.set_constant("pair", [1])
+    with pytest.raises(ks.KernelError, match="points to float, but that array holds float64"):
+        library.get[1, 1](np.zeros(3))

@@ -18,7 +18,7 @@ from kernelscope.engines.core.filter import Work
 from kernelscope.engines.core.knobs import CORES
 from kernelscope.engines.cuda.gpu_specs import find_card
 from kernelscope.engines.cuda.numba_cuda_compat import INSTALLED, cuda
-from kernelscope.engines.cuda.traces import Access, Trace
+from kernelscope.engines.cuda.traces import Access, Request, Trace
 from kernelscope.measure.timing import Timing
 from support import case_of, finished_state, picture
 
@@ -228,7 +228,10 @@ def test_a_name_makes_no_finding(own_catalogue):
 
 @pytest.mark.parametrize(("sectors", "is_uncoalesced"), [(9, False), (10, True), (11, True)])
 def test_an_access_is_marked_wasteful_when_the_finding_fires(sectors, is_uncoalesced):
-    access = Access("k", (32,), "k.py", 1, "a[i]", "global", "load", 1, 128, sectors, 4, 1, 1, None)
+    example = Request(0, (0, 1), (0, 12), 4, sectors)
+    access = Access(
+        "k", (32,), "k.py", 1, "a[i]", "global", "load", 1, 128, sectors, 4, 1, 1, example
+    )
     state = finished_state(case_of("copy", "cuda", "tuned"))
     shown = findings(Evidence(state, CARD, trace=Trace((access,), (), 1, 1, 32)))
     assert is_wasteful(access) == ("uncoalesced" in dict(shown)) == is_uncoalesced

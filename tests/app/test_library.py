@@ -28,6 +28,7 @@ def test_the_public_names():
         "Occupancy",
         "Result",
         "apply",
+        "compile",
         "filter",
         "load",
         "occupancy",

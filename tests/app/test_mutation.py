@@ -118,7 +118,7 @@ def test_one_count_moved_in_a_histogram_is_caught(dtype):
 @pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "i8", "u8", "f2", "f4", "f8"])
 @given(data=st.data())
 def test_damage_of_any_value_is_wrong_in_a_users_filter(dtype, data):
-    definition = filter_of(Outline("own", "", (), 1, False, None))
+    definition = filter_of(Outline("own", "", (), ("image",), False, None))
     right = np.zeros((3, 4), dtype)
     right[0, 0] = 100
     if right.dtype.kind == "f":
@@ -131,7 +131,10 @@ def test_damage_of_any_value_is_wrong_in_a_users_filter(dtype, data):
 
 
 def test_a_large_value_hides_no_error_in_a_users_filter():
-    definition, image = filter_of(Outline("own", "", (), 1, False, None)), picture((64, 64), "f4")
+    definition, image = (
+        filter_of(Outline("own", "", (), ("image",), False, None)),
+        picture((64, 64), "f4"),
+    )
     marked, ratio = image.copy(), 1 / (image + 1).astype(np.float64)
     marked[:40], ratio[0, 0] = -9999, 1e12
     faint = 1e-60 * (1 + image.astype(np.float64))

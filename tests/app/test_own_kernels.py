@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import kernelscope as ks
+from kernelscope.engines.compiled.calls import sizes_of
 from kernelscope.engines.core.knobs import CORES
 from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.variant import KernelFile
-from kernelscope.engines.cuda.c.backend import sizes_of
 from kernelscope.engines.cuda.gpu_specs import NoGpu
 from kernelscope.engines.cuda.launch import covered_shape, covering
 from kernelscope.engines.cuda.numba_cuda_compat import INSTALLED, cuda, find_gpu
@@ -221,7 +221,8 @@ STRESSED = """
         col, row = cuda.grid(2)
         if row < out.shape[0] and col < out.shape[1]:
             tile[y, x] = image[row, col]
-            out[row, col] = tile[y, x] + 0 * tile[y, max(x - 1, 0)]
+            is_there = tile[y, max(x - 1, 0)] == image[row, col - min(x, 1)]
+            out[row, col] = tile[y, x] if is_there else 0
 
     @cuda.jit
     def guarded(image, out):

@@ -113,9 +113,9 @@ def test_stress_passes_a_kernel_that_differs_only_where_nothing_is_defined(check
     assert status == 0, text
 
 
-@pytest.mark.skipif(not (INSTALLED and isinstance(find_gpu(), NoGpu)), reason="CUDA C would run")
+@pytest.mark.skipif(not (INSTALLED and isinstance(find_gpu(), NoGpu)), reason="a GPU has a clock")
 def test_stress_fails_where_it_checked_nothing(command, tmp_path):
-    (tmp_path / "mine.cu").write_text(template("cuda.cu"))
+    (tmp_path / "mine.cu").write_text(template("cuda.cu").replace("grey = 0", "grey = clock()"))
     status, text, _ = command("check grey --kernels mine.cu --variant my_c_grey")
     assert (status, "nothing was checked" in text) == (1, True)
 

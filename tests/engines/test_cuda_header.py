@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernelscope.engines.cuda.c.header import Call, Header, read_header
+from kernelscope.engines.compiled.header import Call, Header, read_header
 from kernelscope.engines.user.files import read_kernels
 
 NAME, REST = "// kernelscope: copy\n", "// sweep: WIDTH 32, 64\n// block: WIDTH x 4\n"
@@ -66,3 +66,9 @@ def test_launch_lines_serve_the_calls_above_them_or_else_all():
         Call("ns::second", (), block, grid),
         Call("third", ("image",), ("TILE", "2"), (), ("4 * blockDim_x",)),
     ]
+
+
+def test_launch_lines_elsewhere_are_prose_unless_the_header_has_a_call():
+    others = "\n// call: k(d_in, d_out);\n// grid: (cols/16, rows/16)\n// shared: 18\n"
+    assert read_header(NAME + others + PLAIN).calls == [Call()]
+    assert read_header(NAME + "// call: first()\n" + others + PLAIN).calls[1].shared == ("18",)

@@ -27,7 +27,7 @@ REMEMBERED_BYTES = 2**28
 driver = ctypes.CDLL("libcuda.so.1")
 driver.stand_in_allocation.restype = c_size_t
 ptx_of = {}
-"""For each cubin, a function that gives its PTX."""
+"""By cubin. It is made at once, since compiling calls the driver, which a launch has locked."""
 modules = {}
 outcomes = {}
 """What earlier launches left in memory. Timing repeats a launch thousands of times."""
@@ -40,7 +40,7 @@ def bytes_at(address, size):
 def load(library, image, size):
     cubin = ctypes.string_at(image, size)
     source = next(ptx for known, ptx in ptx_of.items() if known.startswith(cubin))
-    modules[library] = functools.cache(lambda: LoadedModule(source()))
+    modules[library] = functools.cache(lambda: LoadedModule(source))
 
 
 def variable(library, name, host):
@@ -114,14 +114,13 @@ def install():
     get_cubin, compile_source = codegen.CUDACodeLibrary.get_cubin, nvrtc.compile_source
 
     def noting_numbas(library, *arguments, **keywords):
-        cubin, target = get_cubin(library, *arguments, **keywords), library._ensure_cc(None)
-        ptx = library.get_lto_ptx if library._lto else library.get_asm_str
-        ptx_of[bytes(cubin.code)] = functools.cache(functools.partial(ptx, target))
+        cubin = get_cubin(library, *arguments, **keywords)
+        ptx_of[bytes(cubin.code)] = library.get_lto_ptx() if library._lto else library.get_asm_str()
         return cubin
 
     def noting_nvrtcs(*arguments):
         if built := (output := compile_source(*arguments)).built:
-            ptx_of[built.image] = lambda: built.ptx
+            ptx_of[built.image] = built.ptx
         return output
 
     codegen.CUDACodeLibrary.get_cubin, nvrtc.compile_source = noting_numbas, noting_nvrtcs

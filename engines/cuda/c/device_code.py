@@ -9,27 +9,30 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kernelscope.engines.core.errors import CompileError
-from kernelscope.engines.cuda.c import nvrtc, standard_library
-from kernelscope.engines.cuda.c.declarations import (
+from kernelscope.engines.compiled.declarations import (
     DIRECTIVE,
     Declaration,
     blank,
     declarations,
+    definition_of,
     without_comments,
 )
+from kernelscope.engines.core.errors import CompileError
+from kernelscope.engines.cuda.c import nvrtc, standard_library
 from kernelscope.engines.cuda.c.nvrtc import Diagnostic
 from kernelscope.engines.cuda.numba_cuda_compat import Built
 
-_DEVICE_WORDS = {"__global__", "__device__", "__constant__", "__shared__", "__managed__"}
+_DEVICE_WORDS = {
+    "__global__",
+    "__device__",
+    "__constant__",
+    "__shared__",
+    "__managed__",
+    "__attribute__",
+}
 _INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)([<"])([^">\n]+)[">]', re.MULTILINE)
 _FOR_THE_HOST = re.compile(r"thrust/|nvtx3/|cuda[A-Z]|.*_interop")
 """NVIDIA's headers that are for host code, and fail in NVRTC."""
-
-
-def definition_of(name: str) -> re.Pattern[str]:
-    """Matches a macro's `#define` line, with the first word of its value."""
-    return re.compile(rf"^[ \t]*#[ \t]*define[ \t]+{re.escape(name)}[ \t]+(\S+).*$", re.MULTILINE)
 
 
 def _words(code: str) -> set[str]:
@@ -85,13 +88,14 @@ class DeviceCode:
             if each[1] == "define"
         ]
         words = set(_DEVICE_WORDS)
-        for macro in macros:
-            if words & _words(macro):
-                words.update(re.findall(r"\w+", macro)[:1])
+        while found := {re.findall(r"\w+", e)[0] for e in macros if words & _words(e)} - words:
+            words |= found
         return words
 
     def _is_host(self, path: str, declaration: Declaration) -> bool:
-        code = without_comments(self._files[path][declaration.start : declaration.end])
+        """A host function's body may hold device code, as a lambda for Thrust."""
+        whole = self._files[path][declaration.start : declaration.end]
+        code = declaration.head if declaration.is_function else without_comments(whole)
         return not self._device_words & _words(code)
 
     def _blank(self, path: str, declaration: Declaration) -> None:
@@ -123,14 +127,10 @@ class DeviceCode:
         before = dict(self._files)
         for path, text in before.items():
             own = [each for each in errors if each.file == path]
-            spans = [
-                (each, text.count("\n", 0, each.start) + 1, text.count("\n", 0, each.end) + 1)
-                for each in (declarations(text) if own else ())
-            ]
+            listed = declarations(text) if own else ()
+            spans = [(each, each.lines_in(text)) for each in listed]
             for error in own:
-                around = [each for each, first, last in spans if first <= error.line <= last]
-                if not around:
-                    continue
+                around = [each for each, lines in spans if error.line in lines]
                 # Members come before their class. Without its data, a class would be another one.
                 members = [each for each in around if each.is_member and each.is_function]
                 for each in members or [each for each in around if not each.is_member]:
@@ -159,7 +159,7 @@ class DeviceCode:
         return CompileError(place + "".join(f" ({each})" for each in notes), output.log)
 
     def compile(
-        self, kernels: Sequence[str], options: Sequence[str]
+        self, kernels: Sequence[str], options: Sequence[str], appendix: str = ""
     ) -> tuple[Built, dict[str, str]]:
         """The code, and the symbol of each of `kernels`. Raises CompileError."""
         while True:
@@ -168,7 +168,7 @@ class DeviceCode:
                 *(f"typedef {type} {name};" for name, type in self._typedefs.items()),
                 *standard_library.prelude("\n".join(self._files.values())),
             ]
-            source = "\n".join([*lines, "#line 1", self._files[self.path]])
+            source = "\n".join([*lines, "#line 1", self._files[self.path], appendix])
             headers = self._empty | {p: text for p, text in self._files.items() if p != self.path}
             output = nvrtc.compile_source(self.path, source, headers, kernels, options)
             if output.built:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from kernelscope.engines.core.compiling import flagged
 from kernelscope.engines.cuda.numba_cuda_compat import Built
 
+UNSET = re.compile(r'^(.*)\((\d+)\): warning[^:]*: variable "(\w+)" is used before', re.MULTILINE)
+"""The warning for a variable that is read before it has a value."""
 _ERROR = re.compile(r"^(.*)\((\d+)\): (?:catastrophic )?error[^:]*: (.*)$", re.MULTILINE)
 
 

@@ -2,8 +2,8 @@
 
 import re
 
-from kernelscope.engines.cuda.c.declarations import without_comments
-from kernelscope.engines.cuda.c.signatures import C_TYPES
+from kernelscope.engines.compiled.declarations import without_comments
+from kernelscope.engines.compiled.parameters import C_TYPES
 
 _MATH = (
     *("abs", "fabs", "sqrt", "cbrt", "exp", "exp2", "log", "log2", "log10", "pow", "hypot"),
@@ -31,6 +31,10 @@ _MACROS = {
     **dict.fromkeys(("UINT_MAX", "UINT32_MAX"), "4294967295U"),
     **dict.fromkeys(("LLONG_MAX", "INT64_MAX"), "9223372036854775807LL"),
     **dict.fromkeys(("ULLONG_MAX", "UINT64_MAX", "SIZE_MAX"), "18446744073709551615ULL"),
+    **dict.fromkeys(("SCHAR_MAX", "INT8_MAX"), "127"),
+    **dict.fromkeys(("SCHAR_MIN", "INT8_MIN"), "(-128)"),
+    "LONG_MAX": "((long)(~0UL >> 1))",
+    "ULONG_MAX": "(~0UL)",
     "FLT_MAX": "3.402823466e+38F",
     "FLT_MIN": "1.175494351e-38F",
     "FLT_EPSILON": "1.192092896e-7F",
@@ -41,6 +45,9 @@ _MACROS = {
     "NAN": "__int_as_float(0x7fffffff)",
     "M_PI": "3.14159265358979323846",
     "M_PI_2": "1.57079632679489661923",
+    "M_PI_4": "0.78539816339744830962",
+    "M_1_PI": "0.31830988618379067154",
+    "M_SQRT1_2": "0.70710678118654752440",
     "M_E": "2.71828182845904523536",
     "M_LN2": "0.69314718055994530942",
     "M_SQRT2": "1.41421356237309504880",
@@ -77,9 +84,12 @@ EMPTY_HEADERS = (
 def prelude(text: str) -> list[str]:
     """Lines that define the standard names which this source uses, and does not define itself."""
     code = without_comments(text)
-    own = re.findall(r"#\s*define\s+(\w+)|(\w+)\s*=|\btypedef\b[^;]*?(\w+)\s*;", code)
-    wanted = set(re.findall(r"\w+", code)) - {name for each in own for name in each}
+    own = re.findall(r"#\s*define\s+(\w+)|(\w+)\s*=(?!=)|\btypedef\b[^;]*?(\w+)\s*;", code)
+    functions = re.findall(r"\b__device__\b[^;(){}]*?(\w+)\s*\(", code)
+    wanted = set(re.findall(r"\w+", code)) - {*functions, *(name for each in own for name in each)}
     in_std = set(re.findall(r"\bstd\s*::\s*(\w+)", code))
+    if "<cub/" in text:  # Its headers expect the host's <cstdint>.
+        wanted, in_std = wanted | _INTEGERS.keys(), in_std | {*_INTEGERS, "size_t"}
     lines = [f"typedef {type} {name};" for name, type in _TYPES.items() if name in wanted]
     lines += [f"#define {name} {value}" for name, value in _MACROS.items() if name in wanted]
     members = [text for name, text in _IN_STD.items() if name in in_std]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from kernelscope.engines.cuda.ptx.syntax import Place
 
 _SUBSCRIPTED = re.compile(r"\b[A-Za-z_]\w*(?=\s*\[)")
+_NOT_LOCAL = re.compile(r"__shared__|__constant__|__device__|\b(?:return|else)\b")
 _ASSIGNMENT = re.compile(r"(\.\w+)?\s*([-+*/|&^]?)=(?!=)")
 
 
@@ -46,12 +47,8 @@ def local_array_at(place: Place) -> str:
     """
     source = "".join(linecache.getlines(place.file))
     for name, _, assignment in _subscripts(linecache.getline(place.file, place.line)):
-        declarations = re.findall(
-            rf"^.*[\w>,]\s+{name}\s*(?:\[[^\]]+\]\s*)+[;,=]", source, re.MULTILINE
-        )
-        is_local = any(
-            not re.search(r"__shared__|__constant__|__device__|return", e) for e in declarations
-        )
-        if is_local and assignment != "=":
+        # What a statement has before the array's name. In a declaration that is its type.
+        before = re.findall(rf"[;{{}})]([^;{{}}()=]*[\w>,])\s+{name}\s*\[[^;]*?\]\s*[;,=]", source)
+        if assignment != "=" and not all(map(_NOT_LOCAL.search, before)):
             return name
     return ""

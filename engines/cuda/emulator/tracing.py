@@ -166,7 +166,8 @@ class _Pass:
         self._accesses.setdefault(kernel, []).extend(
             _accesses(kernel.name, run, run.blocks / traced)
         )
-        for key, problem in _problems(run):
+        unset = ((text, Problem("uninitialised", text)) for text in kernel.unset_reads())
+        for key, problem in (*_problems(run), *unset):
             self.problems.setdefault(key, problem)
 
     def trace(self) -> Trace:

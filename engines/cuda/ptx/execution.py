@@ -210,6 +210,8 @@ class Execution:
                 f"a {size}-byte access at byte {offset} of {name} is not aligned to {size} bytes"
             )
             self._fail(KernelError, cause)
+        if region.space == "local":  # PTX has one block for all of a function's arrays.
+            self._fail(OutOfBounds, f"it {verb} outside its local arrays")
         index = (offset if offset < 0 else max(offset, region.size)) // item
         cause = f"index {index} is out of bounds for {name}, whose size is {region.size // item}"
         self._fail(OutOfBounds, cause)

@@ -52,6 +52,8 @@ class Linker:
         self.shared: list[Variable] = []
         """The static shared variables that are used, in the order of their regions."""
         self.uses_dynamic_shared = False
+        self.variables: set[Variable | Function] = set()
+        """All that the code takes the address of."""
         self.presets: dict[str, Register] = {}
         """The registers that the launch or the scheduler sets, by name."""
         self.parameter_registers: dict[tuple[int, int], Register] = {}
@@ -70,6 +72,7 @@ class Linker:
         return self.parameter_registers.setdefault((offset, bits), Register("parameter", bits))
 
     def address_of(self, named: Variable | Function) -> int:
+        self.variables.add(named)
         if isinstance(named, Function) or named.space != "shared":
             return self._addresses[named.name]
         if not named.size:

@@ -46,8 +46,11 @@ WATCH = layout(
 )
 """One for each region."""
 
-SHADOW = layout(writer="u8", atomic_writer="u8", reader="u8")
-"""One for each byte. Each field is a stamp of an access, or 0."""
+SHADOW = layout(
+    writer="u8", atomic_writer="u8", reader="u8", second_atomic_writer="u8", second_reader="u8"
+)
+"""One for each byte. Each field is a stamp of an access, or 0. A second one is by
+another thread than the first."""
 SITE_SHIFT, THREAD_SHIFT, CLOCK_SHIFT = 1, 21, 31
 """A stamp is the clock, the thread, the site, and in the lowest bit whether it is atomic."""
 SITE_MASK, THREAD_MASK = (1 << THREAD_SHIFT - SITE_SHIFT) - 1, (1 << CLOCK_SHIFT - THREAD_SHIFT) - 1

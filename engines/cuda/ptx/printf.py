@@ -26,9 +26,10 @@ def formatted(template: str, arguments: memoryview, text_at: Callable[[int], str
         options, length, letter = found.groups()
         options = re.sub(r"\*", lambda _: str(take("i")), options)
         if letter in "diuoxXc":
-            code = "q" if length and "h" not in length else "i"
-            value = take(code if letter in "di" else code.upper())
-            return f"%{options}{letter}" % (value % 256 if letter == "c" else value,)
+            size = 1 if letter == "c" else {"": 4, "h": 2, "hh": 1}.get(length, 8)
+            bits = take("Q" if size == 8 else "I").to_bytes(8, "little")[:size]
+            value = int.from_bytes(bits, "little", signed=letter in "di")
+            return (f"%{options}{letter}" % (value,)).replace("0o", "0")
         if letter in "eEfFgG":
             return f"%{options}{letter}" % (take("d"),)
         if letter in "aA":

@@ -201,8 +201,9 @@ def _rank_roots(masks: Array, parents: Array, ranks: Array, counts: Array) -> No
     warp_sums, index = cuda.shared.array(COUNTING_WARPS, int32), cuda.grid(1)
     first, runs = index * MOST_RUNS, _runs(masks[index]) if index < len(masks) else int32(0)
     roots = uint32(0)  # A bit for each run.
-    for run in range(runs):
-        roots = uint32(roots | (parents[_place(parents, first + run)] == first + run) << run)
+    for run in range(MOST_RUNS):  # With a fixed count, a warp's loads stay together when unrolled.
+        if run < runs:
+            roots = uint32(roots | (parents[_place(parents, first + run)] == first + run) << run)
     rank, total = _sum_before(int32(cuda.popc(roots)), warp_sums)
     for run in range(runs):
         if roots >> run & 1:

@@ -287,3 +287,13 @@ def test_a_kernel_with_no_guard_is_judged_at_the_inputs_own_size(own_catalogue):
     for cols, faults in (768, 0), (769, 1):
         found = trace_of("copy", "cuda", "copy_2d", np.zeros((96, cols), np.uint8), block="24x8")
         assert found.count_of("out-of-bounds") == faults
+
+
+@cuda.jit
+def shifts_in_place(source, out):
+    lane = cuda.threadIdx.x
+    source[lane] = source[lane] + source[lane + 1]
+
+
+def test_a_write_after_a_neighbours_read_is_a_race_within_a_warp():
+    assert traced(shifts_in_place, (1, 32)).count_of("race") == 1

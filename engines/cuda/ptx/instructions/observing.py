@@ -21,7 +21,6 @@ from kernelscope.engines.cuda.ptx.codegen import (
     constant,
     each_index,
     each_lane,
-    either,
     first_lane,
     lane_count,
     maximum,
@@ -32,7 +31,7 @@ from kernelscope.engines.cuda.ptx.codegen import (
 from kernelscope.engines.cuda.ptx.handler import Operation, instruction
 from kernelscope.engines.cuda.ptx.observations import CLOCK_SHIFT, SITE_SHIFT, THREAD_SHIFT
 from kernelscope.engines.cuda.ptx.steps import Effect
-from kernelscope.engines.cuda.ptx.types import U8, U32, U64
+from kernelscope.engines.cuda.ptx.types import PRED, U8, U32, U64
 from kernelscope.engines.cuda.traces import BANK_BYTES, BANKS, SECTOR_BYTES
 
 
@@ -186,19 +185,27 @@ class _Access:
             "reader": ~self._writes,
         }
         for role, replaces in is_own.items():
-            earlier = shadow[role]
-            with either(self._may_race(earlier)) as (is_recent, is_ordered):
-                with is_recent, either(self._is_unordered(earlier)) as (is_open, is_closed):
-                    # An open access keeps its stamp, since it may yet race with this thread.
-                    with is_open:
-                        clashes = earlier & self._is_atomic == 0
-                        clashes = clashes & self._writes if role == "reader" else clashes
-                        with when(clashes, is_likely=False):
-                            self._note_race(earlier)
-                    with is_closed, when(replaces):
-                        shadow[role] = stamp
-                with is_ordered, when(replaces):
-                    shadow[role] = stamp
+            may_clash = self._writes if role == "reader" else constant(PRED, 1)
+            is_open = self._check_against(shadow[role], may_clash)
+            with when(replaces & ~is_open):
+                shadow[role] = stamp
+            if role != "writer":
+                # An open access keeps its stamp, and this one may yet race with that thread.
+                with when(may_clash):
+                    self._check_against(shadow[f"second_{role}"], may_clash)
+                with when(replaces & is_open):
+                    shadow[f"second_{role}"] = stamp
+
+    def _check_against(self, earlier: Value, may_clash: Value) -> Value:
+        """Note any race with an earlier access. Returns whether nothing orders the two."""
+        is_open = variable(constant(PRED, 0))
+        with when(self._may_race(earlier)):
+            is_open.value = self._is_unordered(earlier)
+            with when(
+                is_open.value & may_clash & (earlier & self._is_atomic == 0), is_likely=False
+            ):
+                self._note_race(earlier)
+        return is_open.value
 
     def _may_race(self, earlier: Value) -> Value:
         """A quick test that clears most accesses."""

@@ -1,19 +1,17 @@
-"""Parses the header comment of a `.cu` file."""
+"""Parses the header comment of a file in a compiled language."""
 
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from kernelscope.engines.compiled.declarations import COMMENT, LITERAL, split_commas
 from kernelscope.engines.core.errors import InputError
-from kernelscope.engines.cuda.c.declarations import split_commas
 
-_COMMENT = r"//[^\n]*|/\*.*?\*/"
-_LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.[^'\n]*|[^'\\\n])'"""
 _TOKEN = re.compile(
     r"^[^\S\n]*//[^\S\n]*(?P<line>[^\n]*)"
-    rf"|^[ \t]*#[ \t]*(?P<directive>\w*)(?:\\\n|{_COMMENT}|{_LITERAL}|[^\n])*"
+    rf"|^[ \t]*#[ \t]*(?P<directive>\w*)(?:\\\n|{COMMENT}|{LITERAL}|[^\n])*"
     r'|(?P<scope>\b(?:extern\s*"C(?:\+\+)?"|namespace[\w\s:]*?)\s*\{)'
-    rf"|{_COMMENT}|{_LITERAL}|[{{}}]",
+    rf"|{COMMENT}|{LITERAL}|[{{}}]",
     re.DOTALL | re.MULTILINE,
 )
 _ENTRY = re.compile(r"(kernelscope|sweep|call|block|grid|shared)\s*:\s*(.*?)\s*")
@@ -24,9 +22,9 @@ _ARITHMETIC = r"[-+*/%(),<>. ]*(?:(?:\d+|[A-Za-z_]\w*)\b(?: *[-+*/%(),<>.][-+*/%
 
 
 class Call(NamedTuple):
-    """A launch, as the text of its expressions. A part that the file leaves open is empty."""
+    """A call, as the text of its expressions. A part that the file leaves open is empty."""
 
-    kernel: str = ""
+    function: str = ""
     arguments: tuple[str, ...] = ()
     block: tuple[str, ...] = ()
     grid: tuple[str, ...] = ()
@@ -34,12 +32,12 @@ class Call(NamedTuple):
 
 
 class Header(NamedTuple):
-    """The values of a `.cu` file's header lines."""
+    """The values of a file's header lines."""
 
     filter: str | None
     sweeps: list[str]
     calls: list[Call]
-    """Without a `call` line, there is one that names no kernel."""
+    """Without a `call` line, there is one that names no function."""
 
 
 def _comments(text: str) -> Iterator[list[str]]:
@@ -75,11 +73,9 @@ def _sides(value: str) -> tuple[str, ...]:
     return tuple(sides if len(sides) > 1 or (sides and listed[0] == "d") else split_commas(listed))
 
 
-def _is_well_formed(key: str, value: str, swept: set[str], has_calls: bool) -> bool:
+def _is_well_formed(key: str, value: str) -> bool:
     if key == "call":
         return bool(_CALL.fullmatch(value))
-    if key == "block" and not has_calls:
-        return all(each in swept or re.fullmatch(_SIDE, each) for each in _sides(value))
     is_plain = all(re.fullmatch(_ARITHMETIC, each) for each in _sides(value))
     return is_plain and bool(re.search(r"\d|[A-Z]{2}|rows|cols", value))
 
@@ -95,7 +91,7 @@ def _calls(lines: list[tuple[str, str]]) -> list[Call]:
                 )
             first = first if number and lines[number - 1][0] == "call" else len(calls)
             calls.append(
-                usual._replace(kernel=found[1].strip(), arguments=tuple(split_commas(found[2])))
+                usual._replace(function=found[1].strip(), arguments=tuple(split_commas(found[2])))
             )
             continue
         if not 1 <= len(sides := _sides(value)) <= (1 if key == "shared" else 3):
@@ -111,8 +107,8 @@ def _calls(lines: list[tuple[str, str]]) -> list[Call]:
 def read_header(text: str) -> Header:
     """Parse the header: the comment that names the filter. Its values are validated later.
 
-    A line in another comment counts only where it has the form of a header line. So does a `call`,
-    `grid` or `shared` line in a file with no call, since those were once free for prose.
+    A line in another comment counts only where it has the form of a header line. Unless the header
+    has a call, `call`, `grid` and `shared` lines are prose, as they were in the first release.
     """
     runs = [[(m[1], m[2]) for m in map(_ENTRY.fullmatch, run) if m] for run in _comments(text)]
     header = next((run for run in runs if "kernelscope" in dict(run)), [])
@@ -123,18 +119,18 @@ def read_header(text: str) -> Header:
         if key == "sweep" and (is_header or re.fullmatch(r"\w+([\s,=]+[-+]?\d[\w.]*)+,?", value))
     ]
     swept = {re.split(r"[\s,=]", each)[0] for each in sweeps}
-    has_calls = any(
-        key == "call"
-        and (re.match(r"[\w:]+(<.*>)?\(", value) if is_header else _CALL.fullmatch(value))
-        and "<<<" not in value
-        for key, value, is_header in lines
-    )
-    launches = [
-        (key, value)
-        for key, value, is_header in lines
-        if key in Call._fields or key == "call"
-        if (is_header and (has_calls or key == "block"))
-        or _is_well_formed(key, value, swept, has_calls)
-    ]
+    if any(key == "call" and re.match(r"[\w:]+ ?(<[^<].*>)?\(", value) for key, value in header):
+        launches = [
+            (key, value)
+            for key, value, is_header in lines
+            if key not in ("kernelscope", "sweep") and (is_header or _is_well_formed(key, value))
+        ]
+    else:
+        launches = [
+            (key, value)
+            for key, value, is_header in lines
+            if key == "block"
+            and (is_header or all(e in swept or re.fullmatch(_SIDE, e) for e in _sides(value)))
+        ]
     named = (value for key, value in header if key == "kernelscope")
     return Header(next(named, None), sweeps, _calls(launches))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 COMMENT = r"//(?:\\\n|[^\n])*|/\*.*?\*/"
-LITERAL = r"""R"(?P<raw>\w*)\(.*?\)(?P=raw)"|"(?:\\.|[^"\\\n])*"|'(?:\\.[^'\n]*|[^'\\\n])'"""
+LITERAL = r"""R"\w*\(.*?\)\w*"|"(?:\\.|[^"\\\n])*"|'(?:\\.[^'\n]*|[^'\\\n])'"""
 DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)(?:\\\n|[^\n])*", re.MULTILINE)
 _NOT_CODE = re.compile(f"{COMMENT}|{LITERAL}", re.DOTALL)
 _SCOPE = re.compile(r"(?:\bnamespace\b[\w\s:]*|\bextern\s*)$")
@@ -23,6 +23,11 @@ class Declaration(NamedTuple):
     """Its code up to its first brace."""
     is_function: bool = False
     is_member: bool = False
+    scope: str = ""
+    """The namespaces round it, as in "outer::inner::"."""
+
+    def lines_in(self, text: str) -> range:
+        return range(text.count("\n", 0, self.start) + 1, text.count("\n", 0, self.end) + 2)
 
 
 def blank(text: str) -> str:
@@ -59,26 +64,29 @@ def declarations(text: str) -> list[Declaration]:
     closings = _closing_braces(uncommented)
     code = DIRECTIVE.sub(lambda found: blank(found[0]), uncommented)
 
-    def between(start: int, stop: int, is_member: bool) -> Iterator[Declaration]:
+    def between(start: int, stop: int, is_member: bool, scope: str) -> Iterator[Declaration]:
         position, head = start, ""
         while token := re.compile("[;{]").search(code, position, stop):
             first = _START.match(code, start).end()  # type: ignore[union-attr]
             is_first_brace, head = not head, head or code[first : token.start()]
             position = closings.get(token.start(), stop - 1) + 1 if token[0] == "{" else token.end()
             if token[0] == ";":
-                yield Declaration(first, position, head, False, is_member)
+                yield Declaration(first, position, head, False, is_member, scope)
             elif is_first_brace and _SCOPE.search(head):
-                yield from between(token.end(), position - 1, False)
+                name = (
+                    "".join(head.rpartition("namespace")[2].split()) if "namespace" in head else ""
+                )
+                yield from between(token.end(), position - 1, False, scope + (name and f"{name}::"))
             elif is_first_brace and _CLASS.search(head):
-                yield from between(token.end(), position - 1, True)
+                yield from between(token.end(), position - 1, True, scope)
                 continue
             elif _FUNCTION.search(head) and code[position:stop].lstrip()[:1] not in (",", "{", ")"):
-                yield Declaration(first, position, head, True, is_member)
+                yield Declaration(first, position, head, True, is_member, scope)
             else:
                 continue  # An initialiser or an enumeration, which ends with a semicolon.
             start, head = position, ""
 
-    return list(between(0, len(code), False))
+    return list(between(0, len(code), False, ""))
 
 
 def split_commas(text: str, brackets: str = "()[]{}") -> list[str]:
@@ -91,3 +99,8 @@ def split_commas(text: str, brackets: str = "()[]{}") -> list[str]:
         else:
             parts[-1] += character
     return [each.strip() for each in parts] if text.strip() else []
+
+
+def definition_of(name: str) -> re.Pattern[str]:
+    """Matches a macro's `#define` line, with the first word of its value."""
+    return re.compile(rf"^[ \t]*#[ \t]*define[ \t]+{re.escape(name)}[ \t]+(\S+).*$", re.MULTILINE)

@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from kernelscope.engines.compiled.declarations import without_comments
+from kernelscope.engines.compiled.parameters import DTYPES
 from kernelscope.engines.core.errors import InputError, unknown_name
-from kernelscope.engines.cuda.c.declarations import without_comments
-from kernelscope.engines.cuda.c.signatures import DTYPES
 
 
 def _divide(whole: float, part: float) -> float:
@@ -40,6 +40,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 _WORDS = {"true": True, "false": False, "NULL": None, "nullptr": None}
 _SUFFIXED_NUMBER = re.compile(r"(?<![\w.])((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)[fFuUlL]+\b")
+_CAST = re.compile(r"\((?:(?P<real>float|double)|(?:(?:unsigned|long|int|size_t|u?int\d+_t) ?)+)\)")
 _CONSTANT = re.compile(
     r"^[ \t]*#[ \t]*define[ \t]+(\w+)[ \t]+(\S.*)"
     r"|^(?:static )?const(?:expr)? [\w ]*?(\w+) *= *([^;]+);",
@@ -61,11 +62,10 @@ def _tree(text: str) -> ast.expr:
         return str(DTYPES[type].itemsize) if type in DTYPES else f"sizeof_{type}"
 
     plain = _SUFFIXED_NUMBER.sub(r"\1", re.sub(r"\bsizeof\s*\(([\w\s]+)\)", size, text))
+    # C has no ** of its own, and in Python it binds as tightly as a cast does.
+    cast = _CAST.sub(lambda found: "float ** " if found["real"] else "int ** ", plain)
     try:
-        # C has no ** of its own, and in Python it binds as tightly as a cast does.
-        return ast.parse(
-            re.sub(r"\((int|float|double)\)", r"\1 ** ", plain).strip(), mode="eval"
-        ).body
+        return ast.parse(cast.strip(), mode="eval").body
     except (SyntaxError, ValueError):
         raise InputError(f"'{text}' is not arithmetic that can be read") from None
 
@@ -84,7 +84,7 @@ def evaluate(text: str, names: Mapping[str, Any], constants: Mapping[str, str]) 
                 return evaluate(constants[name], names, others)
             case ast.Name(name):
                 raise unknown_name("name", name, (n for n in names if not n.startswith("sizeof_")))
-            case ast.BinOp(ast.Name("int" | "float" | "double" as type_name), ast.Pow(), operand):
+            case ast.BinOp(ast.Name("int" | "float" as type_name), ast.Pow(), operand):
                 return _FUNCTIONS[type_name](value(operand))
             case ast.BinOp(left, symbol, right) if type(symbol) in _OPERATORS:
                 return _OPERATORS[type(symbol)](value(left), value(right))
