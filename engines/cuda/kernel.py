@@ -66,9 +66,9 @@ class DeviceKernel(ABC):
         """Accumulators in the source whose results are never used."""
         return ()
 
-    def unset_reads(self) -> list[str]:
-        """The reads of unset variables that its compiled code shows, and that a run cannot."""
-        return []
+    def unset_reads(self) -> dict[Hashable, str]:
+        """The reads of unset variables that its compiler saw, by their file and line or name."""
+        return {}
 
     def check_outcome(self, module: LoadedModule) -> None:  # noqa: B027
         """After an emulated launch, raise KernelError for an error that it left in its module."""

@@ -152,7 +152,7 @@ def test_dynamic_shared_memory_needs_no_size_but_is_then_not_counted(load):
             "line 10: a 4-byte access at byte 1 of from is not",
         ),
         ("to[i] = clock()", "skipped", "a.cu line 10: the emulator lacks"),
-        ("int sum[2]; sum[0] += from[i]; to[i] = sum[0]", "wrong", "sum[…], which is local memory"),
+        ("int sum[2]; sum[i % 2] = 0; to[i] = sum[0]", "wrong", "sum[…], which is local memory"),
         ("float sum; sum += from[i]; to[i] = sum", "wrong", "line 10: it reads the variable sum"),
         ("__syncthreads(); to[i] = from[i]", "ok", "line 10: only 4 of a block's 256 threads"),
     ],

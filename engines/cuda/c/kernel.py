@@ -181,19 +181,21 @@ class CKernel(DeviceKernel):
         loops = min(len(re.findall(r"\b(?:for|while)\s*\(", text)), 3)
         return float((1 + len(re.findall(r"[-+*/\[]", text))) * LOOP_ITERATIONS**loops)
 
-    def unset_reads(self) -> list[str]:
+    def unset_reads(self) -> dict[Hashable, str]:
         builds, file = self._builds, Path(self._builds.code.path).name
         own = self._source.lines if self._source else ()
-        return [
-            f"{place}: it reads the variable {name} before it has a value"
+        variables: dict[Hashable, str] = {
+            place[:2]: f"{place}: it reads the variable {name} before it has a value"
             for place, name in builds.unset_variables
             if place[:2] in self._lines or place.line in own
-        ] + [
-            f"{file}: it reads the __constant__ {source_name(each.name)}, which nothing has set. "
-            "Host code is not run, so give it an initial value, or use ks.compile and set_constant"
+        }
+        return variables | {
+            each.name: f"{file}: it reads the __constant__ {source_name(each.name)}, which nothing "
+            "has set. Host code is not run, so give it an initial value, or use ks.compile and "
+            "set_constant"
             for each in builds.variables_of(self._symbol, "const")
             if not builds.is_set(each)
-        ]
+        }
 
     def reset_variables(self) -> None:
         for each in self._builds.variables_of(self._symbol, "global"):

@@ -63,7 +63,7 @@ def _problems(run: ObservedExecution) -> Iterator[tuple[object, Problem]]:
         if site.place[:2] not in racing and site.place.file != NO_SOURCE:
             what = f"{_text(site, region)}, which is {_MEMORIES[region.space]} memory"
             text = f"{site.place}: {thread} reads {what} that nothing has written"
-            yield ("unwritten", *site.place[:2]), Problem("uninitialised", text)
+            yield site.place[:2], Problem("uninitialised", text)
 
 
 def _accesses(name: str, run: ObservedExecution, scale: float) -> Iterator[Access]:
@@ -166,7 +166,7 @@ class _Pass:
         self._accesses.setdefault(kernel, []).extend(
             _accesses(kernel.name, run, run.blocks / traced)
         )
-        unset = ((text, Problem("uninitialised", text)) for text in kernel.unset_reads())
+        unset = ((key, Problem("uninitialised", e)) for key, e in kernel.unset_reads().items())
         for key, problem in (*_problems(run), *unset):
             self.problems.setdefault(key, problem)
 
