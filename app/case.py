@@ -87,16 +87,22 @@ class Case:
     """Run on the whole input, however long that takes."""
     trial: int = 0
     """Above 0 in a sweep, whose points are measured afresh, and emulated only briefly."""
+    border: int = 0
+    """The outer pixels that the caller asks not to have judged. The filter may ask for more."""
 
     @classmethod
     def of(
-        cls, variant: Variant, inputs: Inputs, given: Mapping[str, object], full: bool = False
+        cls,
+        variant: Variant,
+        inputs: Inputs,
+        given: Mapping[str, object],
+        full: bool = False,
+        border: int = 0,
     ) -> Self:
         parameters, knobs = resolve_values(variant, given)
         chosen = {name: auto for name, auto in inputs.automatic if parameters[name] is None}
-        return cls(
-            variant, inputs, tuple((parameters | chosen).items()), tuple(knobs.items()), full
-        )
+        values = tuple((parameters | chosen).items()), tuple(knobs.items())
+        return cls(variant, inputs, *values, full, border=border)
 
     @property
     def filter(self) -> Filter:
