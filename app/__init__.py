@@ -8,6 +8,7 @@ The names below, and those in `kernelscope.kit`, are the public interface. The r
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from kernelscope.api import apply, compile, filter, load, occupancy, run, variant
+    from kernelscope.api_workflows import check, compare, load_results, sweep
     from kernelscope.engines.core.errors import InputError, KernelError
     from kernelscope.engines.cuda.occupancy import Occupancy
     from kernelscope.result import Result
@@ -23,6 +24,7 @@ else:
             "KernelError": "engines.core.errors",
             "Occupancy": "engines.cuda.occupancy",
             "Result": "result",
+            **dict.fromkeys(("check", "compare", "load_results", "sweep"), "api_workflows"),
         }
         value = getattr(import_module(f"{__name__}.{homes.get(name, 'api')}"), name)
         globals()[name] = value
@@ -40,10 +42,14 @@ __all__ = [
     "Occupancy",
     "Result",
     "apply",
+    "check",
+    "compare",
     "compile",
     "filter",
     "load",
+    "load_results",
     "occupancy",
     "run",
+    "sweep",
     "variant",
 ]

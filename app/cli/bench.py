@@ -6,10 +6,12 @@ from dataclasses import asdict
 
 from rich.text import Text
 
-from kernelscope.cli.output import print_json, progress_bar, show, table
+from kernelscope.cli.output import print_json, show
 from kernelscope.machine import describe_machine
 from kernelscope.measure.timing import duration_text
+from kernelscope.progress import progress_bar
 from kernelscope.result import FORMAT
+from kernelscope.results.table import table
 from kernelscope.workflows.benchmark import (
     BenchmarkResult,
     Mean,

@@ -35,7 +35,7 @@ def check_variant(
 ) -> int:
     asked = CaseOptions.of(arguments | {"timeout": arguments["timeout"] or TRIAL_SECONDS})
     with asked.session() as session:
-        images = asked.opened()
+        images = asked.filter.typed(asked.opened())
         case = asked.case(engine, variant, Inputs.of(asked.filter, asked.filter.accept(images)))
         like = images[0] if case.inputs.is_stack else images[0].first_page()
         if output:

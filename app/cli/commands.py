@@ -105,6 +105,18 @@ def run(**arguments: Any) -> int:
 
 @cli.command(cls=options.WithKernels)
 @options.several_cases
+@click.option(
+    "--against",
+    type=Path,
+    metavar="FILE",
+    help="Compare with stored results, and exit with 1 if a case has become wrong.",
+)
+@click.option(
+    "--slower",
+    type=float,
+    metavar="PERCENT",
+    help="With --against, also exit with 1 if a case is detectably slower by more than this.",
+)
 @options.case_options
 def compare(**arguments: Any) -> int:
     """Run all of a filter's variants on every engine. Without FILE, a sample is used."""
@@ -115,7 +127,9 @@ def compare(**arguments: Any) -> int:
 
 @cli.command(cls=options.WithKernels)
 @options.several_cases
-@click.option("--size", metavar="VALUE", help="The input's side, or columns x rows.")
+@click.option(
+    "--size", f"{options.SETTING}size", metavar="VALUE", help="The input's side, or columns x rows."
+)
 @click.option("--find-best", is_flag=True, help="Search the knobs, or those given as lists.")
 @click.option("--clean-image", type=Path, metavar="FILE", help="Rate outputs against it, as PSNR.")
 @options.case_options

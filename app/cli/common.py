@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from kernelscope.case import Case, Inputs
-from kernelscope.cli.output import progress_bar, show_printed
+from kernelscope.cli.options import SETTING
+from kernelscope.cli.output import show_printed
 from kernelscope.engines.core.errors import InputError
 from kernelscope.engines.core.filter import Filter
 from kernelscope.engines.core.image import Image
@@ -16,6 +17,7 @@ from kernelscope.engines.cuda.gpu_specs import USUAL_CARD, GpuSpec, find_card, n
 from kernelscope.engines.user.files import read_kernels
 from kernelscope.io.opening import open_files
 from kernelscope.io.samples import load_sample
+from kernelscope.progress import progress_bar
 from kernelscope.results.export import check_export
 from kernelscope.scheduler.query import Query, Reply
 from kernelscope.scheduler.session import Session
@@ -36,6 +38,7 @@ class CaseOptions:
     sample: str | None
     frame: int | None
     full: bool
+    ignore_border: int | None
     timeout: float | None
     max_pixels: int
     cc: str | None
@@ -47,7 +50,12 @@ class CaseOptions:
     def of(cls, arguments: dict[str, Any]) -> Self:
         own = {each.name: arguments.pop(each.name) for each in fields(cls)[:-1]}
         named_card(own["cc"], own["gpu"])
-        return cls(**own, values={name: v for name, v in arguments.items() if v is not None})
+        values = {n.removeprefix(SETTING): v for n, v in arguments.items() if v is not None}
+        return cls(**own, values=values)
+
+    @property
+    def border(self) -> int:
+        return self.ignore_border or 0
 
     @property
     def filter(self) -> Filter:
@@ -77,7 +85,7 @@ class CaseOptions:
 
     def case(self, engine: str | None, variant: str | None, inputs: Inputs) -> Case:
         chosen = registry.find_variant(self.filter_name, engine, variant)
-        return Case.of(chosen, inputs, self.values, self.full)
+        return Case.of(chosen, inputs, self.values, self.full, self.border)
 
     def card(self, session: Session) -> GpuSpec:
         """The GPU that the flags name, or else this machine's, or else a common one."""

@@ -9,7 +9,7 @@ from kernelscope.analysis.format import ceilings_notes, ceilings_table
 from kernelscope.analysis.roofline import ceilings_query, gpu_ceilings_query
 from kernelscope.cli.common import ask, finish
 from kernelscope.cli.display import window_problem
-from kernelscope.cli.output import print_json, show, table
+from kernelscope.cli.output import print_json, show
 from kernelscope.cli.run import show_states
 from kernelscope.engines.core.ceilings import CpuCeilings, GpuCeilings
 from kernelscope.engines.core.disk_cache import FOLDER_VARIABLE, cache_folder
@@ -22,6 +22,7 @@ from kernelscope.engines.cuda.gpu_specs import Gpu, GpuSpec, NoGpu
 from kernelscope.machine import describe_machine
 from kernelscope.measure.timing import duration_text
 from kernelscope.results.file import Record
+from kernelscope.results.table import table
 from kernelscope.scheduler.session import Session
 from kernelscope.scheduler.state import JobState
 from kernelscope.worker.main import Answer

@@ -10,7 +10,7 @@ from kernelscope.analysis import format as words
 from kernelscope.analysis.queries import code_query, trace_query
 from kernelscope.case import Case, Inputs
 from kernelscope.cli.common import CaseOptions, drive
-from kernelscope.cli.output import print_json, show, table
+from kernelscope.cli.output import print_json, show
 from kernelscope.engines.core.code import Code, CpuKernel, GpuKernel
 from kernelscope.engines.core.errors import InputError, KernelError
 from kernelscope.engines.cuda.gpu_specs import GpuSpec, named_card
@@ -20,6 +20,7 @@ from kernelscope.io.text import printable_lines
 from kernelscope.machine import describe_machine
 from kernelscope.result import FORMAT, result_for
 from kernelscope.results import format as wording
+from kernelscope.results.table import table
 from kernelscope.scheduler.query import AnyQuery
 from kernelscope.scheduler.workflow import Fetch
 from kernelscope.worker.main import Failure

@@ -4,7 +4,7 @@ from typing import Any
 
 from rich.text import Text
 
-from kernelscope.cli.output import print_json, show, table
+from kernelscope.cli.output import print_json, show
 from kernelscope.engines.core.filter import Filter
 from kernelscope.engines.core.knobs import CORES, ENGINES, THREADS, is_gpu_engine
 from kernelscope.engines.core.registry import registry
@@ -12,6 +12,7 @@ from kernelscope.engines.core.settings import Setting
 from kernelscope.engines.cuda import device
 from kernelscope.engines.cuda.gpu_specs import NoGpu
 from kernelscope.result import FORMAT
+from kernelscope.results.table import table
 
 
 def _setting(setting: Setting) -> dict[str, Any]:

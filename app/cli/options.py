@@ -16,6 +16,8 @@ from kernelscope.io.read import MAX_PIXELS
 
 LEAST_LOADING_SECONDS = 20
 """A file's imports may well take longer than its kernels are allowed."""
+SETTING = "setting_"
+"""Starts the argument name of each setting's flag, so that it cannot be taken for another's."""
 
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
@@ -41,6 +43,12 @@ def _values_after(flag: str, arguments: Sequence[str]) -> list[str]:
     return spaced + [each.partition("=")[2] for each in arguments if each.startswith(f"{flag}=")]
 
 
+def _flags_of_named_filter(arguments: Sequence[str]) -> set[str]:
+    named = (each for each in registry.filters.values() if each.name in arguments)
+    settings = (s for each in named for s in (*each.parameters, *registry.users_knobs(each.name)))
+    return {f"--{each.name}" for each in settings}
+
+
 class WithKernels(click.Command):
     """Loads `--kernels` before it reads the other arguments, since a file brings its own flags."""
 
@@ -59,7 +67,13 @@ class WithKernels(click.Command):
             limits = (float(each) for each in given if re.fullmatch(r"\d*\.?\d+", each))
             load_kernels(paths, max([LEAST_LOADING_SECONDS, *limits]))
         has_case = any(each.name == "filter_name" for each in self._fixed)
-        self.params = [*self._fixed, *(setting_flags(args) if has_case else ())]
+        # A user's setting may be older than our flag of the same name, and so it keeps the name.
+        theirs = _flags_of_named_filter(args) if has_case else set()
+        kept = [each for each in self._fixed if theirs.isdisjoint(each.opts)]
+        ctx.params |= {each.name: None for each in self._fixed if each.name and each not in kept}
+        ours = {flag for each in kept for flag in each.opts}
+        settings = setting_flags(args) if has_case else []
+        self.params = [*kept, *(each for each in settings if each.opts[0] not in ours)]
         return super().parse_args(ctx, args)
 
 
@@ -75,6 +89,12 @@ def case_options(command: Callable[..., Any]) -> Callable[..., Any]:
             type=click.FloatRange(min=0, min_open=True),
             metavar="SECONDS",
             help="Stop a case that runs for longer. Compiling and checking do not count.",
+        ),
+        click.option(
+            "--ignore-border",
+            type=click.IntRange(min=0),
+            metavar="N",
+            help="Do not judge the outer N pixels of the output.",
         ),
         click.option(
             "--full", is_flag=True, help="Run slow cases on the whole input, not on a crop."
@@ -139,8 +159,8 @@ def _flag(uses: list[tuple[Setting, str]]) -> click.Option:
     about = "  ".join(parts) or f"{setting.help}  [a knob]"
     if isinstance(setting, Switch):
         both = f"{flag}/--no-{setting.name}"
-        return click.Option([both, *short, setting.keyword], help=about, default=None)
-    return click.Option([flag, *short, setting.keyword], help=about, metavar="VALUE")
+        return click.Option([both, *short, SETTING + setting.keyword], help=about, default=None)
+    return click.Option([flag, *short, SETTING + setting.keyword], help=about, metavar="VALUE")
 
 
 def setting_flags(arguments: Sequence[str]) -> list[click.Option]:
@@ -155,13 +175,6 @@ def setting_flags(arguments: Sequence[str]) -> list[click.Option]:
     for knob in ALL_KNOBS:
         settings[knob.name].append((knob, ""))
     return [_flag(uses) for uses in settings.values()]
-
-
-def split_list(given: Sequence[str]) -> list[str]:
-    """The distinct names in `--flag a,b --flag c`."""
-    return list(
-        dict.fromkeys(part.strip() for each in given for part in each.split(",") if part.strip())
-    )
 
 
 def output_file(about: str) -> Callable[[Callable[..., int]], Callable[..., int]]:

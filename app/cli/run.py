@@ -1,10 +1,10 @@
 """The `run` and `compare` commands."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import click
 import numpy as np
 from rich.text import Text
 
@@ -12,22 +12,23 @@ from kernelscope.analysis.diagnosis import Diagnosis
 from kernelscope.analysis.lower_bound import lower_bound_text
 from kernelscope.case import Case, Inputs
 from kernelscope.cli.common import CaseOptions, drive
-from kernelscope.cli.options import split_list
-from kernelscope.cli.output import print_json, show, show_printed, table
-from kernelscope.engines.core.errors import InputError, KernelError, unknown_name
+from kernelscope.cli.gate import cases_to_match, read_stored, show_report
+from kernelscope.cli.output import print_json, show, show_printed, warn
 from kernelscope.engines.core.filter import Layout
 from kernelscope.engines.core.image import Image
 from kernelscope.engines.core.knobs import ENGINES
-from kernelscope.engines.core.registry import engine_problem, registry
-from kernelscope.engines.core.variant import Variant
+from kernelscope.engines.core.registry import engine_problem
 from kernelscope.engines.cuda.gpu_specs import GpuSpec
 from kernelscope.io.write import check_target, write_image
-from kernelscope.result import FAULTS, with_speedup
+from kernelscope.result import FAULTS, Result
 from kernelscope.results import format as wording
 from kernelscope.results.export import export
 from kernelscope.results.file import Record
+from kernelscope.results.regression import Report, compare_records
+from kernelscope.results.table import table
 from kernelscope.scheduler.session import Session
 from kernelscope.scheduler.state import JobState
+from kernelscope.workflows.compare import choose_variants, find_baseline, record_of, split_list
 
 _COLOURS = {"ok": "green", "wrong": "red", "failed": "red", "skipped": "dim"}
 
@@ -72,25 +73,21 @@ def _diagnose(
     asked: CaseOptions,
     images: Sequence[Image],
     cases: Sequence[Case],
-    baselines: Iterable[int] = (),
+    baseline_of: Callable[[Sequence[Result]], int | None] = lambda _results: None,
 ) -> _Diagnosed:
-    """Speed-ups are over the first of `baselines` that is right and timed."""
+    """`baseline_of` picks the result that speed-ups are over."""
     results = drive(session, diagnosis := Diagnosis(cases, card := asked.card(session)))
-    states = [diagnosis.answers.states[case] for case in cases]
-    base = next((n for n in baselines if states[n].is_right and states[n].timing), None)
-    if base is not None:
-        results = [with_speedup(each, results[base]) for each in results]
-    title = ", ".join(dict.fromkeys(image.title for image in images))
-    record = Record(results, session.wait_until_ready().machine, title)
+    states, base = [diagnosis.answers.states[case] for case in cases], baseline_of(results)
+    record = record_of(results, base, images, session.wait_until_ready().machine)
     return _Diagnosed(record, states, None if base is None else states[base], card)
 
 
-def _present(found: _Diagnosed, as_json: bool) -> None:
+def _present(found: _Diagnosed, as_json: bool, report: Report | None = None) -> None:
     record, states, baseline, card = found
     for each in record.results:
         show_printed(f"{each.engine} {each.variant}", each.printed)
     if as_json:
-        print_json(record.document())
+        print_json(record.document() | ({"against": report.document()} if report else {}))
         return
     case, names = states[0].case, [f"{each.engine} {each.variant}" for each in record.results]
     parameters = wording.settings_text(record.results[0].parameters)
@@ -133,53 +130,38 @@ def run_one(engine: str | None, variant: str | None, output: Path | None, **argu
     return int(result.status in FAULTS or (output is not None and not saving))
 
 
-def choose_variants(
-    asked: CaseOptions, engines: Sequence[str], variants: Sequence[str], baseline: str | None
-) -> tuple[list[Variant], int | None]:
-    """The variants that the flags name, or all, and the index of any named baseline."""
-    filter_name, names = asked.filter_name, split_list(variants)
-    for problem in filter(None, map(engine_problem, split_list(engines))):
-        raise KernelError(problem)
-    ladders = registry.variants_of(filter_name, split_list(engines) or ENGINES)
-    known = dict.fromkeys(each.name for each in ladders)
-    for name in names:
-        if name not in known:
-            raise unknown_name(f"variant of {filter_name}", name, known)
-    chosen = [each for each in ladders if not names or each.name in names]
-    if not chosen:
-        raise InputError(f"{filter_name} has no variant on that engine")
-    if not baseline:
-        return chosen, None
-    engine, colon, name = baseline.partition(":")
-    if not colon:
-        raise InputError(f"--baseline takes ENGINE:VARIANT, such as serial:tuned, not '{baseline}'")
-    named = registry.find_variant(filter_name, engine, name)
-    chosen = chosen if named in chosen else [named, *chosen]
-    return chosen, chosen.index(named)
-
-
 def compare_ladder(
     engines: tuple[str, ...],
     variants: tuple[str, ...],
     baseline: str | None,
     strict: bool,
     outputs: tuple[Path, ...],
+    against: Path | None,
+    slower: float | None,
     **arguments: Any,
 ) -> int:
     asked = CaseOptions.of(arguments)
     asked.check_exports(outputs)
+    stored = read_stored(against, slower, outputs)
     with asked.session() as session:
-        images = asked.images()
-        chosen, base = choose_variants(asked, engines, variants, baseline)
+        images, lists = asked.images(), (split_list(engines), split_list(variants))
+        chosen, base = choose_variants(asked.filter_name, *lists, baseline)
         inputs = Inputs.of(asked.filter, images)
-        cases = [Case.of(each, inputs, asked.values, asked.full) for each in chosen]
-        baselines = range(len(cases)) if base is None else [base]
-        found = _diagnose(session, asked, images, cases, baselines)
+        cases = [Case.of(each, inputs, asked.values, asked.full, asked.border) for each in chosen]
+        if stored:
+            cases = cases_to_match(cases, stored, bool(session.wait_until_ready().gpu))
+        found = _diagnose(session, asked, images, cases, partial(find_baseline, named=base))
     for path in outputs:
         export(found.record, path)
-    _present(found, asked.as_json)
+    report = compare_records(stored, found.record, slower) if stored else None
+    _present(found, asked.as_json, report)
     for problem in () if engines else filter(None, map(engine_problem, ENGINES)):
-        click.echo(f"kernelscope: {problem}", err=True)
+        warn(problem)
     for path in () if asked.as_json else outputs:
         show(f"Saved {path}")
-    return int(strict and any(each.status in FAULTS for each in found.record.results))
+    for warning in report.warnings if report else ():
+        warn(f"warning: {warning}")
+    if report and against and not asked.as_json:
+        show_report(report, against)
+    has_fault = any(each.status in FAULTS for each in found.record.results)
+    return int((strict and has_fault) or not (report is None or report.passed))

@@ -1,5 +1,6 @@
 """A record as JSON, CSV, Markdown, HTML, SVG or PNG. A name is always text, and never markup."""
 
+import base64
 import csv
 import html
 import io
@@ -122,6 +123,11 @@ def _parameters_text(record: Record) -> str:
     return settings_text({name: first[name] for name in fixed})
 
 
+def heading_of(record: Record) -> str:
+    """The title, with the parameters that all the results share."""
+    return ", ".join(filter(None, (title_of(record), _parameters_text(record))))
+
+
 def _csv(record: Record) -> str:
     def cell(value: object) -> object:
         if not isinstance(value, str):
@@ -185,8 +191,19 @@ def html_table(record: Record) -> str:
 def _drawn(record: Record, plots: Sequence[Plot], kind: Literal["svg", "png"]) -> bytes:
     from kernelscope.plots.export import render  # Importing matplotlib takes half a second.
 
-    title = ", ".join(filter(None, (title_of(record), _parameters_text(record))))
-    return render(plots, title, kind)
+    return render(plots, heading_of(record), kind)
+
+
+def notebook_html(record: Record) -> str:
+    """The table under its heading and conclusions, and a sweep's plot, for a notebook's cell."""
+    parts = [f"<p><b>{html.escape(heading_of(record))}</b></p>"]
+    if said := " ".join(conclusions(record)):
+        parts.append(f"<p>{html.escape(said)}</p>")
+    if record.sweep and (plots := usual_plots(record)):
+        # A PNG, because an inline SVG's styles would apply to the whole notebook.
+        data = base64.b64encode(_drawn(record, plots, "png")).decode()
+        parts.append(f'<img alt="The sweep’s plot" width="820" src="data:image/png;base64,{data}">')
+    return printable_lines("\n".join([*parts, html_table(record)]))
 
 
 def _html(record: Record, plots: Sequence[Plot]) -> str:

@@ -16,6 +16,8 @@ from kernelscope.engines.core.image import Image
 from kernelscope.engines.core.settings import Block, Plain, Setting, Value
 from kernelscope.results.file import SIZE
 
+Listing = str | Sequence[object]
+"""A setting's values: typed text such as "1,2,4", or the values themselves."""
 MOST_STOPS = 18
 """The most slider stops that a sweep uses when it is given no values."""
 MOST_POINTS = 2000
@@ -67,7 +69,8 @@ def resized(image: Image, size: Value) -> Image:
         first = max(0, length - wanted) // 2
         pixels = pixels.take(places[first : first + wanted], axis)
     clean = image.clean and resized(image.clean, size)
-    return Image(pixels, image.is_stack, image.name, image.notes, clean=clean)
+    unconverted = image.unconverted and resized(image.unconverted, size)
+    return Image(pixels, image.is_stack, image.name, image.notes, None, clean, unconverted)
 
 
 def thinned(values: Sequence[Plain], most: int = MOST_STOPS) -> list[Plain]:
@@ -80,8 +83,10 @@ def slider_values(setting: Setting, most: int = MOST_STOPS) -> list[Plain]:
     return thinned([setting.plain(stop) for stop in setting.stops], most)
 
 
-def is_several(text: str) -> bool:
-    return "," in text or text == "all" or bool(_RANGE.fullmatch(text))
+def is_several(listing: Listing) -> bool:
+    if not isinstance(listing, str):
+        return len(listing) > 1
+    return "," in listing or listing == "all" or bool(_RANGE.fullmatch(listing))
 
 
 def _tidied(number: float) -> int | float:
@@ -105,6 +110,8 @@ def _multiplied(first: float, last: float, factor: float) -> tuple[int, Iterator
 
 
 def _part(setting: Setting, text: str) -> _Part:
+    if text in setting.stops:  # A parameter's own word may look like a range, as "3-5" does.
+        return _Part(1, [text])
     if text == "all":
         return _Part(len(stops := slider_values(setting)), stops)
     if (found := _RANGE.fullmatch(text)) is None:
@@ -128,8 +135,11 @@ def _part(setting: Setting, text: str) -> _Part:
     return _Part(len(listed), map(_tidied, listed))
 
 
-def _parts(setting: Setting, text: str) -> list[_Part]:
-    return [_part(setting, each) for each in dict.fromkeys(map(str.strip, text.split(",")))]
+def _parts(setting: Setting, listing: Listing) -> list[_Part]:
+    if not isinstance(listing, str):
+        return [_Part(len(listing), listing)]
+    texts = map(str.strip, listing.split(","))
+    return [_part(setting, each) for each in dict.fromkeys(texts)]
 
 
 def _distinct(setting: Setting, parts: Sequence[_Part]) -> list[Plain]:
@@ -142,20 +152,20 @@ def _distinct(setting: Setting, parts: Sequence[_Part]) -> list[Plain]:
     return list(dict.fromkeys(values))
 
 
-def count_values(setting: Setting, text: str) -> int:
-    """Count the values in `text`, without expanding a huge range. Raises InputError."""
-    parts = _parts(setting, text)
+def count_values(setting: Setting, listing: Listing) -> int:
+    """Count the values in `listing`, without expanding a huge range. Raises InputError."""
+    parts = _parts(setting, listing)
     count = sum(part.length for part in parts)
     return count if count > MOST_LISTED else len(_distinct(setting, parts))
 
 
-def listed_values(setting: Setting, text: str) -> list[Plain]:
+def listed_values(setting: Setting, listing: Listing) -> list[Plain]:
     """Parse "1,2,4", "1..8", "0.1:0.5:0.1", "64:1024:x2" or "all". Raises InputError.
 
     A value that only this hardware forbids is kept, to be marked as a point that cannot run.
     """
-    if (count := count_values(setting, text)) > MOST_POINTS:
+    if (count := count_values(setting, listing)) > MOST_POINTS:
         raise InputError(
             f"{setting.name} has {count:,} values, over the limit of {MOST_POINTS:,} points"
         )
-    return _distinct(setting, _parts(setting, text))
+    return _distinct(setting, _parts(setting, listing))

@@ -52,6 +52,8 @@ class Plan:
     """The curve that speed-ups are over. Otherwise it is the first right result."""
     full: bool = False
     max_pixels: int = MAX_PIXELS
+    border: int = 0
+    """The outer pixels that are not judged."""
 
 
 def coarse_first(count: int) -> list[int]:
@@ -134,7 +136,7 @@ class Sweep:
         definition, size = registry.find_filter(variant.filter), values.pop(SIZE, None)
         if (key := (definition.name, size)) not in self._inputs:
             self._inputs = {old: kept for old, kept in self._inputs.items() if old[1] == size}
-            images = self.plan.images
+            images = definition.typed(self.plan.images)
             if size is not None:
                 sides = INPUT_SIZE.parse(size)
                 assert isinstance(sides, tuple)
@@ -142,7 +144,7 @@ class Sweep:
                 check_size(f"size {size}", pages * math.prod(sides), self.plan.max_pixels)
                 images = [resized(each, sides) for each in images]
             self._inputs[key] = Inputs.of(definition, definition.accept(images))
-        case = Case.of(variant, self._inputs[key], values, self.plan.full)
+        case = Case.of(variant, self._inputs[key], values, self.plan.full, self.plan.border)
         return replace(case, trial=self._trial)
 
     def _impossible(self, place: Place, reason: str) -> Result:

@@ -28,11 +28,15 @@ def test_the_public_names():
         "Occupancy",
         "Result",
         "apply",
+        "check",
+        "compare",
         "compile",
         "filter",
         "load",
+        "load_results",
         "occupancy",
         "run",
+        "sweep",
         "variant",
     ]
 
