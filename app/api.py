@@ -23,6 +23,7 @@ from kernelscope.engines.core.filter import Filter
 from kernelscope.engines.core.image import Array, Image
 from kernelscope.engines.core.registry import Function, registry
 from kernelscope.engines.core.registry import variant as registered_variant
+from kernelscope.engines.core.returned import Delivery
 from kernelscope.engines.core.settings import Integer, Value
 from kernelscope.engines.core.variant import Variant
 from kernelscope.engines.cuda.device import current_gpu
@@ -34,19 +35,24 @@ from kernelscope.engines.user.settings import settings_of
 from kernelscope.io.read import MAX_PIXELS, read_image
 from kernelscope.io.video import is_video
 from kernelscope.machine import check_fits
+from kernelscope.measure.poison import FIRST_POISON, poison
 from kernelscope.result import Result
 from kernelscope.scheduler.workflow import run_in_process
 
 
-def load(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Array:
+def load(
+    path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS, keep_type: bool = False
+) -> Array:
     """Read an image: upright, RGB or grey, with its sample type kept.
 
     A multi-page file gives a stack, [page, row, col]. Whatever is dropped or converted, such as
     alpha, is told in a warning. Raises InputError for a file that cannot be used.
+    Types other than uint8, uint16 and float32 are converted to one of those, unless `keep_type`.
     """
     if is_video(Path(path)):
         raise InputError(f"{path} is a video, which only the window and the command line open")
     image = read_image(path, max_pixels)
+    image = image.in_own_type() if keep_type else image
     for note in image.notes:
         warnings.warn(f"{image.name}: {note}", stacklevel=2)
     # A grey stack that is 3 or 4 columns wide gets a channel axis, or it would pass for colour.
@@ -55,10 +61,13 @@ def load(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Array
 
 
 def _accepted(definition: Filter, arrays: Sequence[ArrayLike]) -> Sequence[Image]:
+    keep_type = definition.keeps_type
     if len(arrays) == 1:
-        return definition.accept([Image.from_array(arrays[0])])
-    numbered = enumerate(arrays, 1)
-    return definition.accept([Image.from_array(each, name=f"input {n}") for n, each in numbered])
+        return definition.accept([Image.from_array(arrays[0], keep_type=keep_type)])
+    named = {f"input {number}": each for number, each in enumerate(arrays, 1)}
+    return definition.accept(
+        [Image.from_array(each, name=name, keep_type=keep_type) for name, each in named.items()]
+    )
 
 
 def _resolved(
@@ -113,6 +122,8 @@ def apply(
         usable = usable and not np.may_share_memory(out, array)
     target = np.asarray(out) if usable else np.empty(shape, dtype)
     given = {**definition.settled(arrays, parameters), **knobs, IS_STACK: images[0].is_stack}
+    if not chosen.built_in and registry.implementation(chosen).delivery is Delivery.EITHER:
+        poison(target, FIRST_POISON)  # Only then does any write to it show.
     bind(chosen, arrays, target, given).run()
     if not usable:
         out[...] = target
@@ -132,12 +143,17 @@ def run(
 
     `engine`, `variant` and `values` are as for `apply`.
     A case that would take long runs on a crop, which the result states, unless `full` is set.
+    `ignore_border=N` leaves the outer N pixels unjudged, unless a setting has that name.
     Calls from several threads take turns.
     A kernel's error is a `failed` result. Raises InputError for a bad name, value or array.
     """
     chosen = registry.find_variant(filter_name, engine, variant)
     definition = registry.find_filter(filter_name)
-    case = Case.of(chosen, Inputs.of(definition, _accepted(definition, inputs)), values, full)
+    border = 0
+    if all(each.keyword != "ignore_border" for each in (*definition.parameters, *chosen.knobs)):
+        border = _whole("ignore_border", values.pop("ignore_border", 0), 0)
+    accepted = Inputs.of(definition, _accepted(definition, inputs))
+    case = Case.of(chosen, accepted, values, full, border)
     gpu = current_gpu() if chosen.uses_gpu else None
     card = gpu.card if isinstance(gpu, Gpu) else find_card(USUAL_CARD)
     (result,) = run_in_process(Diagnosis([case], card))
@@ -184,6 +200,7 @@ def variant(
     It takes the filter's inputs and `out`, then any parameters or knobs that it names. On the CPU
     it is an `njit` function or any Python callable. For `cuda` it is a kernel, launched on a 2-D
     grid that covers `out` with x along the columns, or a host function that launches kernels.
+    A function with no `out` returns its result, and the allocation is part of its time.
     `knobs` gives the values of knobs of its own, which are arguments too.
     """
     registry.find_filter(filter_name)
@@ -202,18 +219,22 @@ def filter(
     parameters: Mapping[str, Iterable[Any]] | None = None,
     tolerance: float | None = None,
     grey: bool = False,
+    border: int = 0,
+    keep_type: bool = False,
 ) -> Callable[[Function], Function]:
     """Define a filter by a plain function of its inputs and parameters that returns what is right.
 
-    `parameters` gives each one's values. `tolerance` is how far a variant may be off, in the
-    output's units: by default nothing for integers, and 10⁻⁴ of the largest magnitude for floats.
-    With `grey`, a colour input is made grey first.
+    `parameters` gives each one's values, which are numbers or words. `tolerance` is how far a
+    variant may be off, in the output's units: by default nothing for integers, and 10⁻⁴ of the
+    largest magnitude for floats. With `grey`, a colour input is made grey first. The outer `border`
+    pixels of an output are not judged. With `keep_type`, inputs such as float64 and int32 are not
+    converted to uint8, uint16 or float32.
     """
     if not isinstance(name, str):
         raise InputError("give the filter a name, as in @ks.filter('box-blur')")
 
     def define(function: Function) -> Function:
-        define_filter(name, function, parameters or {}, tolerance, grey)
+        define_filter(name, function, parameters or {}, tolerance, grey, border, keep_type)
         return function
 
     return define

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from kernelscope.engines.core.backend import IS_STACK
+from kernelscope.engines.core.border import Border
 from kernelscope.engines.core.errors import unknown_name
 from kernelscope.engines.core.filter import Filter
 from kernelscope.engines.core.image import Array, Image
@@ -106,7 +107,14 @@ class Case:
 
     @property
     def filter(self) -> Filter:
-        return registry.filter_for(self.variant).bound_to(dict(self.parameters))
+        return registry.filter_for(self.variant).bound_to(dict(self.parameters), self.ignored)
+
+    @property
+    def ignored(self) -> Border:
+        """The border that is not judged: the wider of the caller's and the filter's."""
+        definition = registry.filter_for(self.variant)
+        has_pages = self.inputs.is_stack or bool(definition.maps)
+        return Border(max(self.border, definition.border), has_pages)
 
     @property
     def can_be_cropped(self) -> bool:

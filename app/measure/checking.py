@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kernelscope.engines.core.border import NO_BORDER, Border
 from kernelscope.engines.core.filter import Damage, Filter, Region, Verdict
 from kernelscope.engines.core.image import Array
 from kernelscope.measure.crop import extent
@@ -98,11 +99,15 @@ def judge(
     axes: Axes,
     tiles: Sequence[Region] | None = None,
     byte: int = FIRST_POISON,
+    border: Border = NO_BORDER,
 ) -> Verdict:
     """Compare an output with the reference, and say where it is wrong or unwritten.
 
     `tiles` are where `expected` was computed, if not everywhere. `byte` is the run's poison.
     """
+    if border.covers(output.shape):
+        return Verdict(False, border.note(output.shape))
+    output, expected = border.blanked(output), border.blanked(expected)
     if tiles and checked_share(tiles, output.shape) < 1:
         output, expected = _gathered(output, tiles), _gathered(expected, tiles)
     else:
@@ -124,9 +129,11 @@ def judge_repeat(
     repeat: Array,
     expected: Array,
     axes: Axes,
+    border: Border = NO_BORDER,
 ) -> Verdict:
     """Judge a repeated run whose output differs from the first run's."""
+    first = border.blanked(first)
     if (unwritten := poisoned(first, FIRST_POISON) & poisoned(repeat, SECOND_POISON)).any():
         return _in_words(_unwritten_verdict(unwritten), first, expected, axes, True)
-    verdict = judge(definition, inputs, repeat, expected, axes, byte=SECOND_POISON)
+    verdict = judge(definition, inputs, repeat, expected, axes, byte=SECOND_POISON, border=border)
     return Verdict(verdict.right, f"the output differs between repeats: {verdict.message}")

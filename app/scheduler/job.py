@@ -37,7 +37,7 @@ class Job:
         self.case, self.state = case, JobState(case, result_for(case))
         self.seconds = self._guess = guess
         """How long one run takes, as far as is known."""
-        self._references = references
+        self._references, self._border = references, case.ignored
         self._reference: Reference | None = None
         self._out: SharedArray | None = None
         self._repeat: SharedArray | None = None
@@ -70,7 +70,8 @@ class Job:
         if self._unconfirmed:
             return self._changing_input(reference)
         if self._clean:
-            return self._untimed(partial(psnr, out, self._clean, state.crop), self._rated)
+            rate = partial(psnr, out, self._clean, state.crop, self._border)
+            return self._untimed(rate, self._rated)
         if not state.has_verdict:
             return reference.next_step() or self._checking(out, reference)
         if may_sample and not self._is_full_run:
@@ -124,7 +125,8 @@ class Job:
         """The message also says how much of the input the verdict speaks for."""
         reference = self.state.reference
         assert reference is not None
-        text = "; ".join(filter(None, (verdict.message, reference.note)))
+        border = self._border.note(reference.expected.array.shape)
+        text = "; ".join(filter(None, (verdict.message, reference.note, border)))
         if crop := self.state.crop:
             finding = "right" if verdict.right else "wrong"
             text = f"{finding} on this part, the middle {size_text(crop)}: {text}"

@@ -31,7 +31,8 @@ class Counterpart(NamedTuple):
 
     def errors(self, output: Array, axes: int = 2) -> Array:
         if self.mismatches:
-            return self.mismatches(output, self.array).astype(np.float32)
+            judged = (self.hide_unchecked(each, 0) for each in (output, self.array))
+            return self.mismatches(*judged).astype(np.float32)
         return self.hide_unchecked(pixel_errors(output, self.array, axes), 0)
 
     def differences(self, output: Array, index: Any = ...) -> Array:
@@ -76,16 +77,34 @@ class Worst(NamedTuple):
     amount: float
 
 
+def _judged(
+    state: JobState, shape: Sequence[int], tiles: Sequence[Region] | None
+) -> Sequence[Region] | None:
+    """Cut the ignored border off the tiles, where the output is drawn as it lies."""
+    definition, inside = state.case.filter, state.case.ignored.inside(shape)
+    if not inside or definition.maps or definition.unfold:
+        return tiles
+    return [
+        tuple(
+            slice(max(a.start, b.start), min(a.stop, b.stop))
+            for a, b in zip(tile, inside, strict=True)
+        )
+        for tile in tiles or [inside]
+    ]
+
+
 def counterpart(state: JobState, against: Against, baseline: JobState | None) -> Counterpart | None:
     """The array to compare a pane's output with, or None until it has been computed."""
     mismatches = state.case.filter.mismatches
     if against == Against.BASELINE:
         if baseline is None or baseline.output is None or not baseline.has_picture:
             return None
-        return Counterpart(against, baseline.output, baseline.crop, None, mismatches)
+        tiles = _judged(state, baseline.output.shape, None)
+        return Counterpart(against, baseline.output, baseline.crop, tiles, mismatches)
     if (reference := state.reference) is None:
         return None
-    tiles = None if reference.share == 1 else reference.tiles
+    checked = None if reference.share == 1 else reference.tiles
+    tiles = _judged(state, reference.expected.array.shape, checked)
     return Counterpart(against, reference.expected.array, state.crop, tiles, mismatches)
 
 

@@ -45,7 +45,7 @@ class LoadedInput:
     @classmethod
     def prepare(cls, opened: Opened, definition: Filter, is_sample: bool) -> "LoadedInput":
         """Convert the images for a filter. Slow for large ones: keep it off the UI thread."""
-        images = opened.images_for(definition)
+        images = definition.typed(opened.images_for(definition))
         shown = images[0].first_page()
         used = images if len(images) in definition.input_counts else images[:1]
         try:

@@ -173,6 +173,7 @@ def cut_out(images: Sequence[Image], selection: Selection) -> list[Image]:
     def cut(image: Image) -> Image:
         index = *[slice(None)][: image.is_stack], slice(row, end_row + 1), slice(col, end_col + 1)
         pixels, clean = image.pixels[index].copy(), image.clean and cut(image.clean)
-        return replace(image, pixels=pixels, name=f"Part of {image.name}", clean=clean)
+        name, unconverted = f"Part of {image.name}", image.unconverted and cut(image.unconverted)
+        return replace(image, pixels=pixels, name=name, clean=clean, unconverted=unconverted)
 
     return [cut(each) if each.spatial_shape[-2:] == size else each for each in images]

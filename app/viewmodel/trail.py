@@ -49,6 +49,8 @@ def _without(values: Values, setting: Setting) -> Values:
 
 
 def _size(value: Value) -> float:
+    if isinstance(value, str):  # Words stay in the order in which they were declared.
+        return 0
     return value[0] * value[1] if isinstance(value, tuple) else -1e300 if value is None else value
 
 

@@ -61,8 +61,9 @@ class _Runs:
 
     def run(self) -> Verdict | None:
         """None where the reference or the variant has no answer for these inputs."""
+        blanked = self._case.ignored.blanked
         try:
-            self.expected = expected_output(self._case, self.inputs, self._tiles)
+            self.expected = blanked(expected_output(self._case, self.inputs, self._tiles))
             poison(self.out, SECOND_POISON)
             values = self._case.backend_values
             bind(self._case.variant, self.inputs, self.out, values).run(inspected=True)
@@ -70,6 +71,7 @@ class _Runs:
             raise
         except Exception:  # These inputs are ours, and the user's own has had its verdict.
             return None
+        self.out[...] = blanked(self.out)
         return self.judge(self.out) if self.judge(self.expected).right else None
 
     def grossly_wrong_share(self) -> float:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from kernelscope.engines.core.border import NO_BORDER, Border
 from kernelscope.engines.core.filter import Region
 from kernelscope.engines.core.image import full_scale
 from kernelscope.shared_array import SharedArray
@@ -11,7 +12,9 @@ from kernelscope.shared_array import SharedArray
 STRIP_VALUES = 1 << 20
 
 
-def psnr(output: SharedArray, clean: SharedArray, crop: Region | None = None) -> float | None:
+def psnr(
+    output: SharedArray, clean: SharedArray, crop: Region | None = None, border: Border = NO_BORDER
+) -> float | None:
     """In decibels, or None where the arrays differ in shape or the figure is not finite.
 
     The peak is the white of the clean image's type. For floats beyond 0 to 1, it is the range.
@@ -20,6 +23,8 @@ def psnr(output: SharedArray, clean: SharedArray, crop: Region | None = None) ->
     theirs = whole[crop or ()]
     if ours.shape != theirs.shape or ours.dtype.kind == "c":
         return None
+    inside = border.inside(ours.shape)
+    ours, theirs = ours[inside], theirs[inside]
     peak, squares = full_scale(whole.dtype), 0.0
     if whole.dtype.kind == "f" and (whole.min() < 0 or whole.max() > 1):
         peak = float(whole.max()) - float(whole.min())

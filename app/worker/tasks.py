@@ -9,7 +9,7 @@ from typing import NamedTuple
 from kernelscope.case import Case, Inputs
 from kernelscope.engines.core import cancellation
 from kernelscope.engines.core.binding import Binding, TimingSample, bind
-from kernelscope.engines.core.errors import OutOfBounds
+from kernelscope.engines.core.errors import NotRun, OutOfBounds
 from kernelscope.engines.core.filter import Filter, Layout, Region, Work
 from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.knobs import CORES
@@ -134,6 +134,8 @@ def _on_copies(
 def probe(case: Case, side: int, limit: float = PROBE_LIMIT_SECONDS) -> tuple[float, bool]:
     """The seconds that one run on the middle of the input takes, and whether it is emulated."""
     *inputs, out = scratch_arrays(case, centred(case.spatial_shape, side))
+    if not case.variant.built_in:  # Among zeros, a black output would look untouched.
+        poison(out, FIRST_POISON)
     binding = bind(case.variant, inputs, out, case.backend_values)
     start, cpu_start = time.perf_counter(), time.process_time()
     # An index that is out of bounds on this part may not be on the whole.
@@ -171,6 +173,14 @@ def _longest_run(case: Case) -> float:
     """The seconds that a run may be expected to take, before a GPU's watchdog might end it."""
     gpu = current_gpu() if case.variant.uses_gpu else None
     return WATCHDOG_SECONDS if isinstance(gpu, Gpu) and gpu.has_watchdog else math.inf
+
+
+def _with_room(case: Case, crop: Region | None) -> Region | None:
+    """Widen a crop until the ignored border takes at most half of its side."""
+    if crop is None or max(extent(crop)) >= (side := 4 * case.ignored.width):
+        return crop
+    wider = centred(case.spatial_shape, side)
+    return None if extent(wider) == case.spatial_shape else wider
 
 
 def estimate(case: Case) -> Estimate:
@@ -212,13 +222,17 @@ def estimate(case: Case) -> Estimate:
     chosen = None
     if case.can_be_cropped and not case.full:
         chosen = choose_crop(case.spatial_shape, whole, emulated, share, case.trial > 0, longest)
+        chosen = _with_room(case, chosen)
+    layout = layout_of(case, cropped(case.filter, case.inputs, chosen))
+    if case.ignored.covers(layout.shape):
+        raise NotRun(case.ignored.note(layout.shape))
     return Estimate(
         whole * share(chosen),
         chosen,
         1 / share(chosen),
         emulated,
         compile_seconds,
-        layout_of(case, cropped(case.filter, case.inputs, chosen)),
+        layout,
         least_work(case, chosen),
         least_work(case, None),
         CORES,
@@ -250,9 +264,10 @@ def sample(
 ) -> Run:
     warm_up(case)
     run = _on_copies(case, crop, out, SECOND_POISON, lambda binding: binding.time(loops))
-    if same_bits(first.array, out.array):
+    blanked = case.ignored.blanked
+    if same_bits(judged := blanked(first.array), blanked(out.array)):
         return run
     # Repeat the first run exactly, to tell a race from unwritten or accumulated output.
     again = SharedArray(first.array.shape, first.array.dtype)
     produce(case, crop, again, warm=False)
-    return run._replace(differs=True, varies=not same_bits(first.array, again.array))
+    return run._replace(differs=True, varies=not same_bits(judged, blanked(again.array)))

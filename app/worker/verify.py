@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -54,7 +55,7 @@ def verify(
     if expected is None:
         expected = expected_output(case, inputs, tiles or ())
     axes = checking.axes_of(case.filter, inputs, output, crop, case.inputs.is_stack)
-    return checking.judge(case.filter, inputs, output, expected, axes, tiles, byte)
+    return checking.judge(case.filter, inputs, output, expected, axes, tiles, byte, case.ignored)
 
 
 def _reference_of(case: Case, crop: Region | None) -> Callable[[Region], Array]:
@@ -99,7 +100,8 @@ def cross_check(
         bind(helper, inputs, whole.array, dict(case.parameters) | knobs).run()
     except (KernelError, MemoryError):
         return False
-    if not verify(case, inputs, whole.array, known.array, tiles).right:
+    # Other cases share this answer, and may judge its border.
+    if not verify(replace(case, border=0), inputs, whole.array, known.array, tiles).right:
         return False
     for tile in tiles:
         whole.array[tile] = known.array[tile]
@@ -111,15 +113,19 @@ def _settle_disputes(case: Case, crop: Region | None, output: Array, expected: A
     """Two right implementations can differ by twice the tolerance, so the plain reference is put
     in wherever the output disagrees with the cross-check, until it confirms an error."""
     inputs, shape = tasks.cropped(case.filter, case.inputs, crop), output.shape[:2]
-    if (damage := case.filter.compare(output, expected, inputs).damage) is None:
+    blanked = case.ignored.blanked
+    output = blanked(output)
+    if (damage := case.filter.compare(output, blanked(expected), inputs).damage) is None:
         return
+    is_judged = blanked(np.ones(output.shape, bool))
     disputed = largest_channel(damage.wrong)
     place: Sequence[int] = damage.worst[:2]
     while disputed[tuple(place)]:
         cancellation.checkpoint()
         (tile,) = tiles_at([[int(at) // DISPUTED_SIDE for at in place]], DISPUTED_SIDE, shape)
         expected[tile] = _reference_of(case, crop)(tile)
-        if not case.filter.compare(output[tile], expected[tile], inputs).right:
+        right = np.where(is_judged[tile], expected[tile], 0)
+        if not case.filter.compare(output[tile], right, inputs).right:
             return
         disputed[tile] = False
         place = np.unravel_index(disputed.argmax(), shape)  # type: ignore[assignment]
@@ -137,7 +143,7 @@ def check(
         _settle_disputes(case, crop, out.array, expected.array)
     inputs, values = tasks.cropped(case.filter, case.inputs, crop), case.filter.values
     verdict = verify(case, inputs, out.array, expected.array, tiles, crop)
-    return verdict, values(out.array) if values else {}
+    return verdict, values(case.ignored.blanked(out.array)) if values else {}
 
 
 def check_repeat(
@@ -153,5 +159,5 @@ def check_repeat(
     inputs = tasks.cropped(case.filter, case.inputs, crop)
     axes = checking.axes_of(case.filter, inputs, first.array, crop, case.inputs.is_stack)
     return checking.judge_repeat(
-        case.filter, inputs, first.array, repeat.array, expected.array, axes
+        case.filter, inputs, first.array, repeat.array, expected.array, axes, case.ignored
     )

@@ -21,7 +21,7 @@ from kernelscope.engines.core.filter import Filter
 from kernelscope.engines.core.image import Array, Image, full_scale
 from kernelscope.engines.core.knobs import BLOCK, CHUNK, CORES, GRID, MAX_REGISTERS, THREADS
 from kernelscope.engines.core.registry import registry
-from kernelscope.engines.core.settings import Setting, Value
+from kernelscope.engines.core.settings import Setting, Value, Word
 from kernelscope.engines.core.tolerance import sample_errors, usual_largest
 from kernelscope.engines.core.variant import Variant
 from kernelscope.measure.crop import size_text
@@ -66,6 +66,11 @@ _AWKWARD: dict[str, Sequence[Value]] = {
 }
 
 
+def _white(dtype: np.dtype[Any]) -> float:
+    """Wide integers get 16-bit values. Their whole range would overflow almost any sum."""
+    return min(full_scale(dtype), 2**16 - 1)
+
+
 def _patches(like: Image, shape: tuple[int, int], pages: int, number: int) -> Image:
     """Patches under noise, from black to white, of the type and channels that the user has."""
     generator = np.random.default_rng([*shape, number])
@@ -75,7 +80,8 @@ def _patches(like: Image, shape: tuple[int, int], pages: int, number: int) -> Im
     patches = coarse[np.ix_(*(np.arange(side) // 4 for side in full))]
     values = np.clip(1.2 * patches - 0.1 + generator.normal(0, 0.08, full), 0, 1)
     dtype, name = like.pixels.dtype, f"Stress input {shape[1]}×{shape[0]}"
-    return Image((values * full_scale(dtype)).astype(dtype), like.is_stack, name)
+    pixels = values > 0.5 if dtype.kind == "b" else (values * _white(dtype)).astype(dtype)
+    return Image(pixels, like.is_stack, name)
 
 
 def plain_inputs(
@@ -96,12 +102,14 @@ def _scattered(pixels: Array, values: Sequence[float]) -> Array:
 
 
 def _special_values(pixels: Array) -> dict[str, Array]:
-    white = full_scale(pixels.dtype)
+    white = _white(pixels.dtype)
     kinds = {
         "only black": np.zeros_like(pixels),
         "only white": np.full_like(pixels, white),
         "only black and white": np.where(pixels > white / 2, white, 0).astype(pixels.dtype),
     }
+    if pixels.dtype.kind == "i":
+        kinds["negative values"] = pixels - pixels.dtype.type(white // 2)
     if pixels.dtype.kind == "f":
         kinds |= {
             "negative values": 2 * pixels - 1,
@@ -150,6 +158,8 @@ class _Tried(NamedTuple):
     """Why the reference gave nothing to compare with."""
     took_turns: bool = False
     """Its threads were waited for, and not seen to run at once."""
+    is_all_border: bool = False
+    """It ran without a fault, but the ignored border left nothing to compare."""
 
 
 def _traced_problem(case: Case) -> str:
@@ -173,7 +183,8 @@ def _is_symmetric(case: Case, inputs: Sequence[Array]) -> bool:
     """Whether the reference gives the turned answer for the turned inputs."""
     turned = expected_output(case, [np.flip(each, (0, 1)).copy() for each in inputs])
     back = np.flip(turned, (0, 1)) if turned.ndim > 1 else turned
-    return case.filter.compare(back, expected_output(case, inputs), inputs).right
+    blanked = case.ignored.blanked
+    return case.filter.compare(blanked(back), blanked(expected_output(case, inputs)), inputs).right
 
 
 def _nan_problem(case: Case, expected: Array) -> str:
@@ -193,8 +204,12 @@ def _is_rounding(case: Case, output: Array, expected: Array) -> bool:
     if not case.filter.tolerance_follows_output or output.dtype.kind != "f":
         return False
     with suppress(KernelError):
-        ordinary = usual_largest(expected_output(case, _ordinary_inputs(case)))
-        return bool(sample_errors(output, expected).max() <= ROUNDING * ordinary)
+        ordinary = usual_largest(
+            case.ignored.blanked(expected_output(case, _ordinary_inputs(case)))
+        )
+        return bool(
+            sample_errors(case.ignored.blanked(output), expected).max() <= ROUNDING * ordinary
+        )
     return False
 
 
@@ -202,7 +217,7 @@ def _is_rounding(case: Case, output: Array, expected: Array) -> bool:
 def _try(case: Case, repeats: int) -> _Tried:
     inputs, start = case.inputs.arrays, time.perf_counter()
     try:
-        expected = expected_output(case, inputs)
+        expected = case.ignored.blanked(expected_output(case, inputs))
         undefined = _nan_problem(case, expected)
     except Exception as error:  # A user's filter need not be defined for every size.
         undefined = tracebacks.summary(error.__cause__ or error)
@@ -216,6 +231,8 @@ def _try(case: Case, repeats: int) -> _Tried:
         before = time.perf_counter()
         run = tasks.produce(case, None, out, warm=False, byte=(byte := POISONS[repeat % 2]))
         seconds = time.perf_counter() - before
+        if case.ignored.covers(expected.shape):
+            return _Tried(run.fault, seconds, is_all_border=True)
         verdict = verify(case, inputs, out.array, expected, byte=byte)
         is_right = verdict.right or _is_rounding(case, out.array, expected)
         if problem := run.fault or ("" if is_right else verdict.message):
@@ -236,6 +253,8 @@ def _awkward_values(knob: Setting) -> Sequence[Value]:
         return list(dict.fromkeys([*knob.stops[:3], knob.stops[-1]]))
     if knob.name in _AWKWARD and not getattr(knob, "only_stops", False):
         return _AWKWARD[knob.name]
+    if isinstance(knob, Word):  # Each word is likely to be a branch of its own.
+        return knob.stops
     return knob.stops[:: max(1, len(knob.stops) // 4)]
 
 
@@ -251,6 +270,8 @@ class Stress:
     ) -> None:
         """`case` is on the user's `images`. `fixed` names the settings that keep their values."""
         self.variant = variant = case.variant
+        definition = registry.find_filter(variant.filter)
+        images = definition.typed(images)
         self._given = Trial(images, case, is_given=True)
         self._like = [each if case.inputs.is_stack else each.first_page() for each in images]
         self._values = {name.replace("_", "-"): value for name, value in values.items()}
@@ -258,13 +279,14 @@ class Stress:
         self._count, self.progress = 0, Progress()
         self._undefined: list[str] = []
         self._caveats: dict[str, None] = {}
-        definition = registry.find_filter(variant.filter)
+        self._all_border = 0
         varied = (k for k in variant.knobs if k.name not in fixed and k not in definition.options)
         changes = [{knob.name: value} for knob in varied for value in _awkward_values(knob)]
         for each in () if variant.built_in else definition.parameters:
             if each.name not in fixed:  # Two values, to catch one that was written into the code.
                 others = dict.fromkeys((each.stops[0], each.stops[len(each.stops) // 2]))
-                changes += [{each.name: value} for value in others]
+                tried = each.stops if isinstance(each, Word) else others
+                changes += [{each.name: value} for value in tried]
         self._changes = changes
         self._too_slow = False
         self._trials = self._all_trials()
@@ -276,7 +298,8 @@ class Stress:
     ) -> Trial:
         definition = registry.find_filter(variant.filter)
         inputs = Inputs.of(definition, definition.accept(images))
-        return Trial(images, Case.of(variant, inputs, {**self._values, **change}, full=True))
+        values, border = {**self._values, **change}, self._given.case.border
+        return Trial(images, Case.of(variant, inputs, values, full=True, border=border))
 
     def _sizes(
         self, variant: Variant, change: Mapping[str, Value], counts: Sequence[int]
@@ -333,6 +356,8 @@ class Stress:
         return self._outcome or StressResult("skipped", cancelled, self._count)
 
     def _tried_as_a_case(self, state: JobState) -> Reply[_Tried]:
+        if state.output is not None and (note := state.case.ignored.note(state.output.shape)):
+            self._caveats[note] = None
         if state.crop:
             self._caveats[f"of your input, only the middle {size_text(state.crop)} ran"] = None
         return state.failure or Answer(_Tried("" if state.is_right else state.result.message, 0))
@@ -352,6 +377,7 @@ class Stress:
 
     def _pass(self, tried: _Tried) -> None:
         self._undefined += filter(None, [tried.undefined])
+        self._all_border += tried.is_all_border
         if tried.took_turns:
             self._caveats["its threads were not seen running at once, so a race could hide"] = None
         is_large = math.prod(self._trial.case.spatial_shape) > 1000
@@ -362,8 +388,11 @@ class Stress:
             self._trial = following
 
     def _without_fault(self) -> StressResult:
-        compared, undefined = self._count - len(self._undefined), len(self._undefined)
+        undefined = len(self._undefined)
+        compared = self._count - undefined - self._all_border
         parts = [f"no fault found in {counted(compared, 'trial')}", *self._caveats]
+        if self._all_border:
+            parts.append(f"in {self._all_border} more the border left nothing to judge")
         if undefined:
             parts.insert(
                 1, f"in {undefined} more the reference had no answer ({self._undefined[0]})"

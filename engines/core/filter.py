@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from kernelscope.engines.core.border import NO_BORDER, Border
 from kernelscope.engines.core.errors import InputError
 from kernelscope.engines.core.image import Array, Image, full_scale
 from kernelscope.engines.core.settings import Real, Setting, Value
@@ -89,6 +90,10 @@ class Filter:
     """Whether one NaN or infinity would spoil its neighbours, so that such input is refused."""
     yields_name: bool = False
     """Whether a user's filter may take its name, as any could before this one was added."""
+    keeps_type: bool = False
+    """Whether its inputs keep their types, and are not converted to a sample type."""
+    border: int = 0
+    """The width of the output's border that is never judged."""
 
     arrange: Callable[[Sequence[Image]], Sequence[Image]] = lambda images: [images[0].first_page()]
     """Converts the user's images to those that variants receive."""
@@ -135,9 +140,16 @@ class Filter:
     def layout_for(self, inputs: Sequence[Array], parameters: Mapping[str, Value]) -> Layout:
         return self.layout(*inputs) if self.built_in else self.layout(*inputs, **parameters)
 
-    def bound_to(self, parameters: Mapping[str, Value]) -> "Filter":
-        """Bind the parameters, which a user's comparison needs if it reruns the reference."""
-        return self if self.built_in else replace(self, compare=partial(self.compare, **parameters))
+    def bound_to(self, parameters: Mapping[str, Value], border: Border = NO_BORDER) -> "Filter":
+        """Bind what a user's comparison needs if it reruns the reference."""
+        if self.built_in:
+            return self
+        compare: Callable[..., Verdict] = self.compare
+        return replace(self, compare=partial(compare, parameters=parameters, border=border))
+
+    def typed(self, images: Sequence[Image]) -> Sequence[Image]:
+        """The images in the types that this filter takes."""
+        return [each.in_own_type() if self.keeps_type else each.in_sample_type() for each in images]
 
     def settled(self, inputs: Sequence[Array], parameters: Mapping[str, Value]) -> dict[str, Value]:
         """The parameters, with a value chosen for each "auto"."""
@@ -162,6 +174,7 @@ class Filter:
             wanted = " or ".join(map(str, self.input_counts))
             noun = "image" if wanted == "1" else "images"
             raise InputError(f"{self.name} takes {wanted} {noun}, not {len(images)}")
+        images = self.typed(images)
         if images[0].converted_from and (note := self.rescaling_note(images[0])):
             images = [replace(images[0], notes=(*images[0].notes, note)), *images[1:]]
         arranged = self.arrange(images)

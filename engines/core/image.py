@@ -12,13 +12,18 @@ from kernelscope.engines.core.errors import InputError
 Array: TypeAlias = NDArray[Any]
 
 _PIECE = 1 << 17
+_WIDEST_KEPT = 8
+"""In bytes. A long double is always converted, since neither numba nor CUDA has that type."""
 
 SAMPLE_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
 
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """Contiguous `uint8`, `uint16` or `float32` samples, indexed [page,] row, col[, RGB]."""
+    """Contiguous samples, indexed [page,] row, col[, RGB].
+
+    They are `uint8`, `uint16` or `float32`, except for a filter that keeps its input's type.
+    """
 
     pixels: Array
     is_stack: bool = False
@@ -29,6 +34,8 @@ class Image:
     """The original type, if the values were converted to a supported one."""
     clean: "Image | None" = None
     """The same picture without its noise, which outputs are rated against."""
+    unconverted: "Image | None" = None
+    """The same picture in its original type, if it was converted."""
 
     @classmethod
     def from_array(
@@ -38,6 +45,7 @@ class Image:
         is_stack: bool | None = None,
         name: str = "the array",
         notes: tuple[str, ...] = (),
+        keep_type: bool = False,
     ) -> Self:
         """Wrap an array. By default, a 3-D one is colour if its last axis has length 3 or 4."""
         pixels = np.asarray(array)
@@ -59,11 +67,27 @@ class Image:
             if channels in (2, 4):
                 notes += ("Alpha is ignored.",)
             pixels = pixels[..., :3] if channels > 2 else pixels[..., 0]
-        converted_from = None if pixels.dtype.newbyteorder("=") in SAMPLE_TYPES else pixels.dtype
-        if pixels.dtype not in SAMPLE_TYPES:
-            pixels, conversion = _to_sample_type(pixels)
-            notes += conversion
-        return cls(np.ascontiguousarray(pixels), is_stack, name, notes, converted_from)
+        native = pixels.dtype.newbyteorder("=")
+        image = cls(np.ascontiguousarray(pixels, native), is_stack, name, notes)
+        return image if keep_type and native.itemsize <= _WIDEST_KEPT else image.in_sample_type()
+
+    def in_sample_type(self) -> Self:
+        """The picture in the narrowest sample type that keeps its values."""
+        if (dtype := self.pixels.dtype) in SAMPLE_TYPES:
+            return self
+        pixels, conversion = _to_sample_type(self.pixels)
+        unconverted = self if dtype.itemsize <= _WIDEST_KEPT else None
+        return replace(
+            self,
+            pixels=pixels,
+            notes=self.notes + conversion,
+            converted_from=dtype,
+            unconverted=unconverted,
+        )
+
+    def in_own_type(self) -> "Image":
+        """The picture as it was before any conversion to a sample type."""
+        return replace(self.unconverted or self, clean=self.clean and self.clean.in_own_type())
 
     @property
     def is_colour(self) -> bool:
@@ -79,7 +103,14 @@ class Image:
             return self
         pages = len(self.pixels)
         note = (f"Only the first of {pages} pages is used.",) if pages > 1 else ()
-        return replace(self, pixels=self.pixels[0], is_stack=False, notes=self.notes + note)
+        unconverted = self.unconverted and self.unconverted.first_page()
+        return replace(
+            self,
+            pixels=self.pixels[0],
+            is_stack=False,
+            notes=self.notes + note,
+            unconverted=unconverted,
+        )
 
     def as_float(self) -> Self:
         return replace(self, pixels=self.pixels.astype(np.float32, copy=False))
@@ -102,6 +133,8 @@ class Image:
         """The size and type as text, such as "512×512 8-bit grey"."""
         rows, cols = self.pixels.shape[self.is_stack :][:2]
         depth = "float" if self.pixels.dtype.kind == "f" else f"{8 * self.pixels.itemsize}-bit"
+        if self.pixels.dtype not in SAMPLE_TYPES:
+            depth = self.pixels.dtype.name
         count = len(self.pixels)
         pages = f", {count} page{'s' if count > 1 else ''}" if self.is_stack else ""
         return f"{cols}×{rows} {depth} {'RGB' if self.is_colour else 'grey'}{pages}"
@@ -109,9 +142,7 @@ class Image:
 
 def _to_sample_type(pixels: Array) -> tuple[Array, tuple[str, ...]]:
     """The narrowest sample type that keeps the values, and a note of the change."""
-    native = pixels.dtype.newbyteorder("=")
-    if native in SAMPLE_TYPES:
-        return pixels.astype(native), ()
+    native = pixels.dtype
     if native.kind == "b":
         return pixels.astype(np.uint8) * np.uint8(255), ("True and False became 255 and 0.",)
     target: np.dtype[Any] = np.dtype(np.float32)
@@ -135,4 +166,6 @@ def mirrored_part(image: Array, region: tuple[slice, ...], margin: int) -> Array
 
 def full_scale(dtype: np.dtype[Any]) -> float:
     """The value of white: the type's largest integer, or 1 for floats."""
-    return 1.0 if dtype.kind == "f" else float(256**dtype.itemsize - 1)
+    if dtype.kind in "fb":
+        return 1.0
+    return float(2 ** (8 * dtype.itemsize - (dtype.kind == "i")) - 1)

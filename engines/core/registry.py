@@ -17,8 +17,16 @@ from kernelscope.engines import filters as filter_folders
 from kernelscope.engines.core.backend import NUMBA_CPU, NUMBA_CUDA
 from kernelscope.engines.core.errors import InputError, KernelError, unknown_name
 from kernelscope.engines.core.filter import Filter
-from kernelscope.engines.core.knobs import BLOCK, ENGINE_KNOBS, ENGINES, GRID, is_gpu_engine
-from kernelscope.engines.core.settings import Setting
+from kernelscope.engines.core.knobs import (
+    ALL_KNOBS,
+    BLOCK,
+    ENGINE_KNOBS,
+    ENGINES,
+    GRID,
+    is_gpu_engine,
+)
+from kernelscope.engines.core.returned import Delivery, may_return_another
+from kernelscope.engines.core.settings import Setting, Word
 from kernelscope.engines.core.sources import python_function
 from kernelscope.engines.core.variant import Implementation, Origin, Variant
 from kernelscope.engines.cuda.device import import_problem
@@ -229,7 +237,8 @@ def variant(
 ) -> Callable[[Function], Function]:
     """Register a function as a variant, on one engine or several.
 
-    It takes the filter's inputs and `out`, then any parameters and knobs that it names.
+    It takes the filter's inputs and `out`, then any parameters and knobs that it names. Without
+    `out`, it returns its result.
     `knobs` adds settings of its own, or replaces the engine's of the same name.
     """
     definition = registry.find_filter(filter_name)
@@ -237,34 +246,66 @@ def variant(
 
     def register(function: Function) -> Function:
         source = python_function(function)
-        built_in = getattr(source, "__module__", "").startswith(f"{filter_folders.__name__}.")
+        module = getattr(source, "__module__", None) or ""
+        built_in = module.startswith(f"{filter_folders.__name__}.")
         label = name or getattr(source, "__name__", type(source).__name__)
         idea = (inspect.getdoc(source) or "Your own.").partition("\n")[0]
         for each in engines:
-            own_knobs, keywords = _read_signature(function, label, definition, each, knobs)
+            delivery = Delivery.FILLS if built_in else _delivery(function, definition, knobs)
+            own_knobs, keywords = _read_signature(
+                function, label, definition, each, knobs, delivery
+            )
             backend = NUMBA_CUDA if is_gpu_engine(each) else NUMBA_CPU
             described = Variant(
                 filter_name, each, label, idea, own_knobs, pitfall, built_in, backend
             )
-            code = Implementation(function, keywords, operations, backend, built_in)
+            code = Implementation(function, keywords, operations, backend, built_in, delivery)
             registry.add_variant(described, code)
         return function
 
     return register
 
 
+def _delivery(function: Callable[..., Any], of: Filter, declared: Sequence[Setting]) -> Delivery:
+    """The argument after the inputs is `out`, by any name, unless it is plainly a setting."""
+    arguments = list(inspect.signature(python_function(function)).parameters.values())
+    count = len(of.input_names)
+    if any(each.kind is each.VAR_POSITIONAL for each in arguments[: count + 1]):
+        return Delivery.EITHER
+    if len(arguments) <= count:
+        return Delivery.RETURNS
+    out = arguments[count]
+    settings = {each.keyword for each in (*of.parameters, *declared, *ALL_KNOBS)}
+    if (
+        out.kind in (out.KEYWORD_ONLY, out.VAR_KEYWORD)
+        or out.name in (*settings, "team", "figures")
+        or (out.name != "out" and isinstance(out.default, int | float | str))
+    ):
+        return Delivery.RETURNS
+    return Delivery.EITHER if may_return_another(function, out.name) else Delivery.FILLS
+
+
 def _read_signature(
-    function: Callable[..., Any], label: str, of: Filter, engine: str, declared: Sequence[Setting]
+    function: Callable[..., Any],
+    label: str,
+    of: Filter,
+    engine: str,
+    declared: Sequence[Setting],
+    delivery: Delivery,
 ) -> tuple[tuple[Setting, ...], tuple[str, ...]]:
-    """A variant's knobs, and the keywords that it takes after its inputs and `out`."""
+    """A variant's knobs, and the keywords that it takes after its inputs and any `out`."""
     source = python_function(function)
     arguments = list(inspect.signature(source).parameters.values())
-    arrays = len(of.input_names) + 1
-    if len(arguments) < arrays:
-        raise InputError(
-            f"{label} must take the {'inputs' if arrays > 2 else 'input'} of {of.name}, then `out`"
-        )
-    named = arguments[arrays:]
+    inputs, takes_out = len(of.input_names), delivery is not Delivery.RETURNS
+    is_kernel = is_gpu_engine(engine) and source is not function
+    takes = f"{label} must take the {'inputs' if inputs > 1 else 'input'} of {of.name}"
+    if len(arguments) < inputs and not takes_out:
+        raise InputError(f"{takes}: {', '.join(of.input_names)}")
+    if is_kernel and not takes_out:
+        raise InputError(f"{takes}, then `out`, since a CUDA kernel cannot return an array")
+    named = arguments[inputs + takes_out :]
+    if any(each.name == "out" and each.default is each.empty for each in named):
+        raise InputError(f"{takes}, then `out`, and only then its parameters")
     names = {argument.name for argument in named}
     offered = list(ENGINE_KNOBS[engine])
     if is_gpu_engine(engine) and GRID.keyword in names:
@@ -274,6 +315,12 @@ def _read_signature(
     if is_host and BLOCK.keyword not in names and all(k.name != BLOCK.name for k in declared):
         offered.remove(BLOCK)
     knobs = tuple({knob.name: knob for knob in (*offered, *declared)}.values())
+    for each in (*of.parameters, *knobs) if is_kernel else ():
+        if isinstance(each, Word) and each.keyword in names:
+            raise InputError(
+                f"{label} cannot take {each.keyword}, since a CUDA kernel cannot take a word: "
+                "launch it from a host function that passes a number"
+            )
     known = [setting.keyword for setting in (*of.parameters, *knobs)] + ["figures"]
     if not is_gpu_engine(engine):
         known += ["team", "threads"]

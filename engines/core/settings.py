@@ -12,7 +12,7 @@ from typing import Any, Self, TypeAlias
 from kernelscope.engines.core.errors import BeyondLimit, InputError
 from kernelscope.engines.cuda.limits import block_problem
 
-Value: TypeAlias = int | float | tuple[int, int] | None
+Value: TypeAlias = int | float | str | tuple[int, int] | None
 """A setting's value. None stands for "auto"."""
 
 Plain: TypeAlias = bool | int | float | str
@@ -134,6 +134,19 @@ class Choice(Setting):
         if (number := _number(given)) not in self.stops:
             raise self._refusal(" or ".join(map(self.text, self.stops)), given)
         return int(number)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Word(Setting):
+    """A setting that must be one of its stops, which are words."""
+
+    def text(self, value: Value) -> str:
+        return str(value)
+
+    def _parse(self, given: object) -> str:
+        if (word := str(given).strip()) not in self.stops:
+            raise self._refusal(" or ".join(map(self.text, self.stops)), given)
+        return word
 
 
 @dataclass(frozen=True, kw_only=True)

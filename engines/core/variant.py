@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kernelscope.engines.core.backend import LANGUAGES, NUMBA_CPU, Analysis, BackendSpec, Language
+from kernelscope.engines.core.returned import Delivery
 from kernelscope.engines.core.settings import Setting
 
 
@@ -68,3 +69,5 @@ class Implementation(NamedTuple):
     """(*inputs): how its work grows, where that is faster than the filter's least."""
     backend: BackendSpec = NUMBA_CPU
     built_in: bool = False
+    delivery: Delivery = Delivery.FILLS
+    """Whether a Python function takes `out`, and whether what it returns may be the output."""

@@ -8,6 +8,7 @@ from contextlib import contextmanager, nullcontext
 from kernelscope.engines.core.backend import Values
 from kernelscope.engines.core.binding import TimingSample
 from kernelscope.engines.core.image import Array
+from kernelscope.engines.core.returned import Delivery, Receiver
 from kernelscope.engines.core.variant import Implementation
 from kernelscope.engines.cpu.inspection import Inspection
 from kernelscope.engines.cpu.parallel_for import Team
@@ -27,7 +28,8 @@ class CpuBinding:
         self._team = _team_of(values.get("threads"), values.get("chunk"))
         offered = {"threads": 1, "figures": {}, **values, "team": self._team}
         self._function, self._built_in = code.function, code.built_in
-        self._arrays = (*inputs, out)
+        self._arrays = tuple(inputs) if code.delivery is Delivery.RETURNS else (*inputs, out)
+        self._receiver = Receiver(out, code.delivery, code.function)
         self._keywords = {name: offered[name] for name in code.keywords}
 
     @contextmanager
@@ -41,16 +43,21 @@ class CpuBinding:
         if self._built_in:
             self._function(*self._arrays, **self._keywords)
             return
+        self._receiver.prepare()
         with self._limit_users_threads():
-            self._function(*self._arrays, **self._keywords)
+            returned = self._function(*self._arrays, **self._keywords)
+        self._receiver.receive(returned)
 
     def time(self, loops: int) -> TimingSample:
         function, arrays, keywords = self._function, self._arrays, self._keywords
+        self._receiver.prepare()
         with nullcontext() if self._built_in else self._limit_users_threads():
             cpu_start, start = time.process_time(), time.perf_counter()
-            for _ in range(loops):
+            for _ in range(loops - 1):
                 function(*arrays, **keywords)
+            returned = function(*arrays, **keywords)
             wall, cpu = time.perf_counter() - start, time.process_time() - cpu_start
+        self._receiver.receive(returned)
         return TimingSample(wall / loops, cpu / loops)
 
 
@@ -60,4 +67,6 @@ bind = CpuBinding
 def inspect_run(code: Implementation, arrays: Sequence[Array], values: Values) -> Inspection:
     # It runs on one thread, because a team calls kernels by address, which cannot be intercepted.
     serial = {name: value for name, value in values.items() if name != "threads"}
+    if code.delivery is Delivery.EITHER:  # These runs share one `out`, which nothing reads.
+        code = code._replace(delivery=Delivery.FILLS)
     return Inspection(CpuBinding(code, arrays[:-1], arrays[-1], serial), arrays[0].size)

@@ -8,6 +8,7 @@ from kernelscope.engines.core.binding import Binding
 from kernelscope.engines.core.code import Code
 from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.knobs import GRID, MAX_REGISTERS
+from kernelscope.engines.core.returned import Delivery, Receiver
 from kernelscope.engines.core.sources import own_source
 from kernelscope.engines.core.variant import Implementation
 from kernelscope.engines.cuda import numba_cuda_compat as compat
@@ -21,7 +22,7 @@ from kernelscope.engines.cuda.launch import covered_shape, covering
 from kernelscope.engines.cuda.traces import Trace
 
 
-def host_function(implementation: Implementation, values: Values) -> Callable[..., None]:
+def host_function(implementation: Implementation, values: Values) -> Callable[..., Any]:
     """Bind a variant's values, leaving a function that takes only the device arrays.
 
     A bare kernel is launched on the `grid` that it names, or else on one that covers `out`.
@@ -29,6 +30,8 @@ def host_function(implementation: Implementation, values: Values) -> Callable[..
     function = implementation.function
     values = {"figures": {}, **values}
     named = {name: values[name] for name in implementation.keywords}
+    if implementation.delivery is Delivery.RETURNS:
+        return lambda *arrays: function(*arrays[:-1], **named)
     if not compat.is_kernel(function):
         return lambda *arrays: function(*arrays, **named)
 
@@ -41,10 +44,10 @@ def host_function(implementation: Implementation, values: Values) -> Callable[..
 
 
 def bind(code: Implementation, inputs: Sequence[Array], out: Array, values: Values) -> Binding:
-    host = host_function(code, values)
+    host, receiver = host_function(code, values), Receiver(out, code.delivery, code.function)
     if isinstance(gpu_to_run_on(), NoGpu):
-        return EmulatedBinding(host, inputs, out)
-    return GpuBinding(host, inputs, out, values.get(MAX_REGISTERS.keyword))
+        return EmulatedBinding(host, inputs, out, receiver)
+    return GpuBinding(host, inputs, out, values.get(MAX_REGISTERS.keyword), receiver)
 
 
 def compiled_code(

@@ -12,6 +12,7 @@ from kernelscope.engines.core import cancellation
 from kernelscope.engines.core.binding import TimingSample, Transfers
 from kernelscope.engines.core.errors import KernelError, OutOfBounds
 from kernelscope.engines.core.image import Array
+from kernelscope.engines.core.returned import Delivery, Receiver, is_on_device
 from kernelscope.engines.cuda.failures import driver_errors_explained
 from kernelscope.engines.cuda.kernel import DeviceKernel, launches_sent_to
 from kernelscope.engines.cuda.kernel_timer import time_kernels, transfer_seconds
@@ -32,10 +33,12 @@ class _Reuse:
         self._allocate, self._upload = cuda.device_array, cuda.to_device
         self._made: dict[object, Any] = {}
         self._asked = 0
+        self.returned: Any = None
+        """What the latest run returned."""
 
-    def run(self, host: Callable[..., None], arrays: Sequence[Any]) -> None:
+    def run(self, host: Callable[..., Any], arrays: Sequence[Any]) -> None:
         self._asked = 0
-        host(*arrays)
+        self.returned = host(*arrays)
 
     def configure(self, kernel: DeviceKernel, *shape: Any) -> Any:
         if (key := (kernel, repr(shape))) not in self._made:
@@ -89,29 +92,52 @@ class GpuBinding:
 
     def __init__(
         self,
-        host: Callable[..., None],
+        host: Callable[..., Any],
         inputs: Sequence[Array],
         out: Array,
         max_registers: int | None = None,
+        receiver: Receiver | None = None,
     ) -> None:
         # NumPy allows any stride on an axis of length 1. numba-cuda's ravel does not.
         *self._inputs, self._out = (each.reshape(-1).reshape(each.shape) for each in (*inputs, out))
         self._host, self._configure = host, partial(on_gpu, max_registers)
+        self._receiver = receiver or Receiver(out)
+
+    def _download(self, out: Any, returned: Any) -> float:
+        """Fetch the output from `out`, or from what was returned. Gives the copy's seconds."""
+        seconds, receiver = 0.0, self._receiver
+        if receiver.delivery is not Delivery.RETURNS:
+            seconds = transfer_seconds(partial(out.copy_to_host, self._out))
+        if not receiver.is_output(returned):
+            return seconds
+        if not is_on_device(returned):  # Its download was part of the host function.
+            receiver.store(returned)
+            return 0.0
+        array = returned if hasattr(returned, "copy_to_host") else cuda.as_cuda_array(returned)
+        fetched: list[Array] = []
+        seconds = transfer_seconds(lambda: fetched.append(array.copy_to_host()))
+        receiver.store(fetched[0])
+        return seconds
 
     @driver_errors_explained()
     def run(self, inspected: bool = False) -> None:
         on_device = [cuda.to_device(array) for array in self._inputs]
         size = self._out.size
-        if inspected:  # A guard region follows it, to detect writes past the end.
+        self._receiver.prepare()
+        if inspected or self._receiver.delivery is Delivery.EITHER:
+            # A guard region follows it, to detect writes past the end.
             guard = np.full(GUARD_BYTES, GUARD, np.uint8).view(self._out.dtype)
             memory = cuda.to_device(np.concatenate([self._out.reshape(-1), guard]))
         else:
             memory = cuda.device_array(size, self._out.dtype)
         out = memory[:size].reshape(self._out.shape)
         with launches_sent_to(self._configure):
-            self._host(*on_device, out)
+            returned = self._host(*on_device, out)
         cuda.synchronize()
-        out.copy_to_host(self._out)
+        if self._receiver.delivery is Delivery.FILLS:
+            out.copy_to_host(self._out)
+        else:
+            self._download(out, returned)
         if inspected:
             for device_array, array in zip(on_device, self._inputs, strict=True):
                 device_array.copy_to_host(array)
@@ -121,10 +147,14 @@ class GpuBinding:
     @driver_errors_explained()
     def time(self, loops: int) -> TimingSample:
         cuda.synchronize()
+        self._receiver.prepare()
+        takes_out = self._receiver.delivery is not Delivery.RETURNS
         start = time.perf_counter()
-        arrays = [cuda.device_array(a.shape, a.dtype) for a in (*self._inputs, self._out)]
+        arrays = [cuda.device_array(a.shape, a.dtype) for a in self._inputs]
+        out = cuda.device_array(self._out.shape, self._out.dtype) if takes_out else None
         allocate = time.perf_counter() - start
-        arrays[-1].copy_to_device(self._out)  # Upload the poisoned output, which is not timed.
+        if out is not None:
+            out.copy_to_device(self._out)  # Upload the poisoned output, which is not timed.
 
         def upload_inputs() -> None:
             for device_array, array in zip(arrays, self._inputs, strict=False):
@@ -137,7 +167,7 @@ class GpuBinding:
             device_array_like=reuse.device_array_like,
             to_device=reuse.to_device,
         ):
-            sample = time_kernels(partial(reuse.run, self._host, arrays), loops)
-        download = transfer_seconds(partial(arrays[-1].copy_to_host, self._out))
+            sample = time_kernels(partial(reuse.run, self._host, [*arrays, out]), loops)
+        download = self._download(out, reuse.returned)
         parts = zip(Transfers(allocate, upload, download), sample.transfers or (), strict=True)
         return sample._replace(transfers=Transfers(*map(sum, parts)))

@@ -1,6 +1,5 @@
 """Builds a whole filter from a user's plain function that returns the right output."""
 
-import dis
 import inspect
 import math
 import re
@@ -8,18 +7,18 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from numbers import Real
-from pathlib import Path
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernelscope.engines.core.border import NO_BORDER, Border
 from kernelscope.engines.core.errors import BrokenReference, InputError, KernelError
 from kernelscope.engines.core.filter import REFERENCE, Filter, Layout, Region, Verdict, Work
 from kernelscope.engines.core.image import Array, Image
 from kernelscope.engines.core.registry import registry
+from kernelscope.engines.core.returned import Delivery, described, return_place
 from kernelscope.engines.core.settings import Setting
-from kernelscope.engines.core.sources import python_function
 from kernelscope.engines.core.tolerance import (
     RELATIVE_TOLERANCE,
     Tolerance,
@@ -51,22 +50,15 @@ class Outline(NamedTuple):
     inputs: tuple[str, ...]
     grey: bool
     tolerance: float | None
+    border: int = 0
+    keeps_type: bool = False
 
 
-def _described(value: object) -> str:
-    if isinstance(value, np.ndarray):
-        return f"an array of {value.dtype.name} with shape {value.shape}"
-    return "None" if value is None else f"a {type(value).__name__}"
-
-
-def _return_place(function: Any) -> str:
-    """Locate the function's `return`, or its start if it has several, as "mine.py line 6: "."""
-    if (code := getattr(inspect.unwrap(python_function(function)), "__code__", None)) is None:
-        return ""
-    returns = (each for each in dis.get_instructions(code) if each.opname.startswith("RETURN_"))
-    lines = {each.positions.lineno for each in returns if each.positions}
-    line = lines.pop() if len(lines) == 1 else code.co_firstlineno
-    return f"{Path(code.co_filename).name} line {line}: "
+def _keywords(function: Callable[..., Any], parameters: Iterable[str]) -> tuple[str, ...]:
+    """The parameters that a reference takes."""
+    arguments = inspect.signature(function).parameters
+    gathers = any(each.kind is each.VAR_KEYWORD for each in arguments.values())
+    return tuple(name for name in parameters if gathers or name in arguments)
 
 
 class _Reference:
@@ -79,19 +71,20 @@ class _Reference:
     def __call__(self, inputs: Sequence[Array], parameters: Mapping[str, Any]) -> Array:
         if self._function is None:
             raise KernelError(f"{self._name}'s code runs only in a compute process")
+        named = {name: parameters[name] for name in _keywords(self._function, parameters)}
         try:
-            returned = self._function(*(each.copy() for each in inputs), **parameters)
+            returned = self._function(*(each.copy() for each in inputs), **named)
         except Exception as error:
             raise BrokenReference(f"the reference of {self._name} failed") from error
         result = np.zeros(0)
         with suppress(ValueError):  # A tuple of unlike arrays is no array.
             result = np.atleast_1d(returned)
         if result.dtype.kind not in "buif" or not result.size:
-            raise self._fault(f"must return one array of real numbers, not {_described(returned)}")
+            raise self._fault(f"must return one array of real numbers, not {described(returned)}")
         return result.astype(np.uint8) if result.dtype == bool else result
 
     def _fault(self, text: str) -> BrokenReference:
-        place = _return_place(self._function)
+        place = return_place(self._function)
         return BrokenReference(f"{place}the reference of {self._name} {text}")
 
     def _guessed(self, inputs: Sequence[Array], parameters: Mapping[str, Any]) -> Layout | None:
@@ -122,7 +115,11 @@ class _Reference:
         return self._layouts[key]
 
     def rounding(
-        self, inputs: Sequence[Array], parameters: Mapping[str, Any], expected: Array
+        self,
+        inputs: Sequence[Array],
+        parameters: Mapping[str, Any],
+        expected: Array,
+        border: Border,
     ) -> float:
         """Measure how far the output moves when float inputs change by a few rounding errors.
 
@@ -132,14 +129,14 @@ class _Reference:
             return 0.0
         generator, ends = np.random.default_rng(0), np.array([-np.inf, np.inf], np.float32)
         nudged = [
-            np.nextafter(each, generator.choice(ends, each.shape))
+            np.nextafter(each, generator.choice(ends, each.shape).astype(each.dtype))
             if each.dtype.kind == "f"
             else each
             for each in inputs
         ]
         with suppress(KernelError, ValueError), np.errstate(all="ignore"):
             # A quantile, since a threshold in the filter makes a few values jump.
-            moved = magnitudes(self(nudged, parameters) - expected)
+            moved = magnitudes(self(nudged, parameters) - expected)[border.inside(expected.shape)]
             return ROUNDINGS * float(np.quantile(moved, 0.9))
         return 0.0
 
@@ -176,7 +173,11 @@ def filter_of(outline: Outline, function: Callable[..., Any] | None = None) -> F
         return [as_grey(each) for each in pages] if outline.grey else pages
 
     def compare(
-        output: Array, expected: Array, inputs: Sequence[Array], **parameters: Any
+        output: Array,
+        expected: Array,
+        inputs: Sequence[Array],
+        parameters: Mapping[str, Any] | None = None,
+        border: Border = NO_BORDER,
     ) -> Verdict:
         unit = "pixels" if output.ndim > 1 else "values"
         within = partial(compare_pictures, output, expected, unit=unit)
@@ -184,7 +185,8 @@ def filter_of(outline: Outline, function: Callable[..., Any] | None = None) -> F
             return within(outline.tolerance or 0)
         if (verdict := within(tolerance := _usual_tolerance(expected, inputs))).right:
             return verdict
-        return within(np.maximum(tolerance, reference.rounding(inputs, parameters, expected)))
+        rounding = reference.rounding(inputs, parameters or {}, expected, border)
+        return within(np.maximum(tolerance, rounding))
 
     def work(*inputs: Array, **parameters: Any) -> Work:
         shape, dtype = reference.layout(*inputs, **parameters)
@@ -199,6 +201,8 @@ def filter_of(outline: Outline, function: Callable[..., Any] | None = None) -> F
         parameters=outline.parameters,
         input_counts=(len(outline.inputs),),
         input_names=outline.inputs,
+        keeps_type=outline.keeps_type,
+        border=outline.border,
         arrange=arrange,
         layout=reference.layout,
         reference=reference.regions,
@@ -216,6 +220,8 @@ def define_filter(
     parameters: Mapping[str, Iterable[Any]],
     tolerance: float | None,
     grey: bool,
+    border: int = 0,
+    keep_type: bool = False,
 ) -> None:
     """Register a user's filter, with the function as both its reference and its first variant."""
     if not (isinstance(name, str) and re.fullmatch(r"\w[\w-]*", name)):
@@ -226,22 +232,24 @@ def define_filter(
         raise InputError(f"there is already a filter '{name}': choose another name")
     if tolerance is not None and not (isinstance(tolerance, Real) and float(tolerance) >= 0):
         raise InputError(f"tolerance must be a number, 0 or more, not {tolerance!r}")
-    settings = tuple(settings_of(function, parameters))
+    if isinstance(border, bool) or not isinstance(border, Integral) or border < 0:
+        raise InputError(f"border must be a whole number of pixels, 0 or more, not {border!r}")
+    settings = tuple(settings_of(function, parameters, may_ignore=True))
     arguments = inspect.signature(function).parameters
     inputs = [
-        n for n, each in arguments.items() if n not in parameters and each.default is each.empty
+        n
+        for n, each in arguments.items()
+        if n not in parameters and each.default is each.empty and each.kind is not each.VAR_KEYWORD
     ]
     if not inputs:
         raise InputError(f"{function.__name__} must take the input image first")
     summary = (inspect.getdoc(function) or "Your own filter.").partition("\n")[0]
-    outline = Outline(name, summary, settings, tuple(inputs), grey, tolerance)
-
-    def reference(*arrays: Array, **values: Any) -> None:
-        arrays[-1][...] = function(*arrays[:-1], **values)
-
+    outline = Outline(
+        name, summary, settings, tuple(inputs), grey, tolerance, int(border), bool(keep_type)
+    )
     idea = "The plain function that says what is right."
     registry.add_filter(filter_of(outline, function), outline)
     registry.add_variant(
         Variant(name, "serial", REFERENCE, idea, (), False, False),
-        Implementation(reference, tuple(each.keyword for each in settings)),
+        Implementation(function, _keywords(function, parameters), delivery=Delivery.RETURNS),
     )

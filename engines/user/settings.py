@@ -1,5 +1,6 @@
 """A user's parameters and knobs, from a name and a list of values."""
 
+import difflib
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -8,7 +9,7 @@ from typing import Any
 
 from kernelscope.engines.core.errors import InputError
 from kernelscope.engines.core.knobs import ALL_KNOBS, BLOCK
-from kernelscope.engines.core.settings import Choice, Integer, Setting, Switch
+from kernelscope.engines.core.settings import Choice, Integer, Setting, Switch, Word
 from kernelscope.engines.core.settings import Real as RealSetting
 from kernelscope.engines.core.sources import python_function
 
@@ -22,8 +23,18 @@ _TAKEN = {
 """Names that a user's setting cannot have, because an argument or a flag already does."""
 
 
+def _checked_word(name: str, word: str) -> str:
+    """A sweep's values are typed with commas between them, or as "all"."""
+    if not word or word != word.strip() or "," in word or word == "all":
+        raise InputError(
+            f"'{word}' cannot be a value of {name}: a word has no comma or outer space, "
+            "and is neither empty nor 'all'"
+        )
+    return word
+
+
 def setting_of(name: str, values: Iterable[Any], default: Any = None) -> Setting:
-    """Make a setting. It allows any value in a range of floats, but only the integers listed."""
+    """Make a setting. It allows any value in a range of floats, but only the others listed."""
     if not name.isidentifier() or name in _TAKEN:
         raise InputError(f"'{name}' cannot be the name of a parameter or knob: choose another")
     if isinstance(values, str) or not isinstance(values, Iterable) or not (listed := list(values)):
@@ -33,9 +44,12 @@ def setting_of(name: str, values: Iterable[Any], default: Any = None) -> Setting
         return replace(BLOCK, stops=blocks, default=blocks[0], only_stops=True)
     if default is not None and default not in listed:
         listed.append(default)
-    if not all(isinstance(each, Real) for each in listed):
-        raise InputError(f"{name}'s values must be numbers")
     first, flag = listed[0] if default is None else default, name.replace("_", "-")
+    if all(isinstance(each, str) for each in listed):
+        words = tuple(dict.fromkeys(_checked_word(name, str(each)) for each in listed))
+        return Word(name=flag, help=f"One of {', '.join(words)}.", default=str(first), stops=words)
+    if not all(isinstance(each, Real) for each in listed):
+        raise InputError(f"{name}'s values must be numbers, or else all words")
     if all(isinstance(each, bool) for each in listed):
         return Switch(name=flag, help="Your own switch.", default=first)
     kind = int if all(isinstance(each, Integral) for each in listed) else float
@@ -49,11 +63,17 @@ def setting_of(name: str, values: Iterable[Any], default: Any = None) -> Setting
 
 
 def settings_of(
-    function: Callable[..., Any], declared: Mapping[str, Iterable[Any]]
+    function: Callable[..., Any], declared: Mapping[str, Iterable[Any]], may_ignore: bool = False
 ) -> list[Setting]:
-    """Make a function's settings. Each starts at its argument's default, or its first value."""
+    """Make a function's settings. Each starts at its argument's default, or its first value.
+
+    With `may_ignore`, the function need not name them all, but a likely misspelling is refused.
+    """
     arguments = inspect.signature(python_function(function)).parameters
     for name in declared.keys() - arguments.keys() - {BLOCK.name}:
-        raise InputError(f"{function.__name__} has no argument '{name}'")
+        alike = difflib.get_close_matches(name, arguments.keys() - declared.keys(), 1, 0.8)
+        if alike or not may_ignore:
+            hint = f": did you mean '{alike[0]}'?" if alike else ""
+            raise InputError(f"{function.__name__} has no argument '{name}'{hint}")
     defaults = {n: each.default for n, each in arguments.items() if each.default is not each.empty}
     return [setting_of(name, values, defaults.get(name)) for name, values in declared.items()]

@@ -5,7 +5,9 @@ from functools import partial
 
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtWidgets import (
+    QAbstractButton,
     QCheckBox,
+    QComboBox,
     QFrame,
     QGridLayout,
     QLineEdit,
@@ -17,7 +19,7 @@ from PySide6.QtWidgets import (
 
 from kernelscope.engines.core.errors import InputError
 from kernelscope.engines.core.knobs import BLOCK, ENGINES, is_gpu_engine
-from kernelscope.engines.core.settings import Integer, Real, Setting, Switch, Value
+from kernelscope.engines.core.settings import Integer, Real, Setting, Switch, Value, Word
 from kernelscope.results import format as wording
 from kernelscope.ui.controllers.controller import Controller
 from kernelscope.ui.widgets.basic import ClippedLabel, button, label, row_of, sentence, tip
@@ -26,7 +28,13 @@ from kernelscope.viewmodel.workspace import Pane, values_of
 
 
 def _magnitude(value: Value) -> float:
+    assert not isinstance(value, str)
     return value[0] * value[1] if isinstance(value, tuple) else value or 0
+
+
+def _sweep_link(setting: Setting, sweep: Callable[[str], None]) -> QAbstractButton:
+    about = f"Check and time every pane over the values of {setting.name}"
+    return button("sweep", about, partial(sweep, setting.name), "link")
 
 
 class SettingControl(QWidget):
@@ -59,8 +67,7 @@ class SettingControl(QWidget):
         grid.addWidget(self.field, 0, 1)
         grid.addWidget(self.slider, 1, 0, 1, 2)
         if sweep:
-            about = f"Check and time every pane over the values of {setting.name}"
-            self.sweep = button("sweep", about, partial(sweep, setting.name), "link")
+            self.sweep = _sweep_link(setting, sweep)
             line.addWidget(self.sweep)
         self.slider.sliderReleased.connect(self.released)
         grid.addWidget(self.problem, 2, 0, 1, 2)
@@ -114,6 +121,44 @@ class SwitchControl(QCheckBox):
         self.setChecked(bool(value))
 
 
+class WordControl(QWidget):
+    """A combo box for a setting whose values are words."""
+
+    changed = Signal(object, bool)
+    released = Signal()
+
+    def __init__(self, setting: Setting, sweep: Callable[[str], None] | None) -> None:
+        super().__init__()
+        self.setting, self.box = setting, QComboBox()
+        self.box.addItems([setting.text(each) for each in setting.stops])
+        self.box.setAccessibleName(setting.name)
+        # A long word must not widen the sidebar.
+        self.box.setSizeAdjustPolicy(
+            QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+        )
+        self.setFocusProxy(self.box)
+        self.setToolTip(tip(setting.help))
+        (name := ClippedLabel()).setText(setting.name)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(2)
+        column.addLayout(line := row_of(name))
+        column.addWidget(self.box)
+        if sweep:
+            line.addWidget(_sweep_link(setting, sweep))
+        self.box.currentIndexChanged.connect(self._chosen)
+
+    def show_value(self, value: Value) -> None:
+        with QSignalBlocker(self.box):
+            self.box.setCurrentIndex(self.setting.stops.index(value))
+
+    def _chosen(self, index: int) -> None:
+        self.changed.emit(self.setting.stops[index], False)
+
+
+Control = SettingControl | SwitchControl | WordControl
+
+
 class Section(QWidget):
     """A titled group of controls, one for each setting."""
 
@@ -124,7 +169,7 @@ class Section(QWidget):
     def __init__(self, sweep: Callable[[str], None] | None = None) -> None:
         super().__init__()
         self.title, self.about = label(role="heading", wrap=True), label(role="muted", wrap=True)
-        self.controls: dict[str, SettingControl | SwitchControl] = {}
+        self.controls: dict[str, Control] = {}
         self._sweep = sweep
         self._column = QVBoxLayout(self)
         self._column.setContentsMargins(0, 0, 0, 0)
@@ -138,9 +183,14 @@ class Section(QWidget):
         self._column.insertWidget(self._column.indexOf(before) + 1, widget)
         widget.raise_()  # The Tab key goes by the order of children.
 
-    def _add_control(self, setting: Setting) -> SettingControl | SwitchControl:
-        is_switch = isinstance(setting, Switch)
-        control = SwitchControl(setting) if is_switch else SettingControl(setting, self._sweep)
+    def _add_control(self, setting: Setting) -> Control:
+        control: Control
+        if isinstance(setting, Switch):
+            control = SwitchControl(setting)
+        elif isinstance(setting, Word):
+            control = WordControl(setting, self._sweep)
+        else:
+            control = SettingControl(setting, self._sweep)
         control.changed.connect(partial(self.changed.emit, setting))
         control.released.connect(self.released)
         self._column.addWidget(control)

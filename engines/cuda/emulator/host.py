@@ -11,6 +11,7 @@ import numpy as np
 from kernelscope.engines.core.binding import TimingSample
 from kernelscope.engines.core.errors import KernelError
 from kernelscope.engines.core.image import Array
+from kernelscope.engines.core.returned import Receiver
 from kernelscope.engines.cuda import numba_cuda_compat as compat
 from kernelscope.engines.cuda.emulator import arrays
 from kernelscope.engines.cuda.emulator.arrays import DeviceArray, on_device
@@ -95,14 +96,14 @@ def emulated_host(
 
 
 def run_host(
-    host: Callable[..., None],
+    host: Callable[..., Any],
     given: Sequence[DeviceArray],
     launch: Callable[[Launched], None] = Launched.emulate,
     memory: Callable[[int], Array] = garbage,
-) -> None:
+) -> Any:
     try:
         with compat.without_gpu(), emulated_host(launch, memory):
-            host(*given)
+            return host(*given)
     except compat.cuda.CudaSupportError as error:
         raise KernelError(
             "the host code made a call that needs a GPU: the emulator has only arrays, copies, "
@@ -133,13 +134,21 @@ class EmulatedBinding:
 
     emulated = True
 
-    def __init__(self, host: Callable[..., None], inputs: Sequence[Array], out: Array) -> None:
+    def __init__(
+        self,
+        host: Callable[..., Any],
+        inputs: Sequence[Array],
+        out: Array,
+        receiver: Receiver | None = None,
+    ) -> None:
+        self._receiver = receiver or Receiver(out)
         self._host, self._arrays = host, (*inputs, out)
 
     def run(self, inspected: bool = False) -> None:
         # A kernel works on the caller's own memory, so that the picture fills in as it runs.
         writable = (each if each.flags.writeable else each.copy() for each in self._arrays)
-        run_host(self._host, list(map(on_device, writable)))
+        self._receiver.prepare()
+        self._receiver.receive(run_host(self._host, list(map(on_device, writable))))
 
     def time(self, loops: int) -> TimingSample:
         raise KernelError("an emulated run has no time")
