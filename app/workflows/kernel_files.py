@@ -21,6 +21,9 @@ from kernelscope.worker import output_capture
 
 TEMPLATES = {
     "cpu.py": "A CPU kernel",
+    "openmp.c": "A C function",
+    "openmp.cpp": "A C++ function",
+    "openmp.f90": "A Fortran subroutine",
     "cuda.py": "A CUDA kernel",
     "cuda.cu": "A CUDA C kernel",
     "filter.py": "A new filter",

@@ -91,7 +91,11 @@ NUMBA_CPU = BackendSpec(
 NUMBA_CUDA = BackendSpec(
     "kernelscope.engines.cuda.backend", uses_gpu=True, analyses=frozenset({Analysis.TRACE})
 )
+_NATIVE = "kernelscope.engines.native.backend"
 LANGUAGES = {
     ".py": Language("Python", "kernelscope.engines.user.python", is_compiled=False),
     ".cu": Language("CUDA C", "kernelscope.engines.cuda.c.backend"),
+    ".c": Language("C", _NATIVE),
+    **dict.fromkeys((".cpp", ".cc", ".cxx"), Language("C++", _NATIVE)),
+    ".f90": Language("Fortran", _NATIVE),
 }

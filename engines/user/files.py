@@ -14,7 +14,9 @@ from kernelscope.engines.core.errors import InputError, file_error
 from kernelscope.engines.core.variant import KernelFile
 
 _COMPILED = [suffix for suffix, language in LANGUAGES.items() if language.is_compiled]
-_SOURCE_SUFFIXES = "|".join(map(re.escape, (*_COMPILED, ".cuh", ".h", ".hpp", ".inl")))
+_SOURCE_SUFFIXES = "|".join(
+    map(re.escape, (*_COMPILED, ".cuh", ".h", ".hh", ".hpp", ".inc", ".inl"))
+)
 _QUOTED_SOURCE = re.compile(rf"""["'<]([^"'<>\n]+(?:{_SOURCE_SUFFIXES}))["'>]""")
 
 
@@ -25,7 +27,7 @@ def is_kernel_file(path: Path) -> bool:
 def read_kernels(path: Path) -> KernelFile:
     if not is_kernel_file(path):
         raise InputError(
-            f"{path.name} is no file of kernels, which ends in {' or '.join(LANGUAGES)}"
+            f"{path.name} is no file of kernels, which ends in one of {', '.join(LANGUAGES)}"
         )
     try:
         content = path.read_bytes()
@@ -55,6 +57,8 @@ def _companions_digest(path: Path, text: str) -> str:
 def compiled_library(path: Path, defines: Mapping[str, object]) -> Any:
     """Compile a file in one of the compiled languages, for `ks.compile`."""
     if path.suffix.lower() not in _COMPILED:
-        raise InputError(f"{path.name} cannot be compiled: it must end in {' or '.join(_COMPILED)}")
+        raise InputError(
+            f"{path.name} cannot be compiled: it must end in one of {', '.join(_COMPILED)}"
+        )
     file = read_kernels(path)
     return importlib.import_module(file.language.module).compile_library(file, defines)

@@ -1,0 +1,1 @@
+"""C, C++ and Fortran on the CPU, built with the system's compiler."""

@@ -1,0 +1,171 @@
+"""Builds the procedures of a Fortran program, each with a `bind(c)` wrapper that calls it."""
+
+import re
+from collections.abc import Sequence
+
+from kernelscope.engines.compiled.calls import Signature
+from kernelscope.engines.compiled.parameters import Parameter
+from kernelscope.engines.core.errors import CompileError, InputError, unknown_name
+from kernelscope.engines.core.variant import KernelFile
+from kernelscope.engines.native.arguments import MOST_AXES, VOID, Formal
+from kernelscope.engines.native.c_source import PARENTHESES
+from kernelscope.engines.native.compiler import (
+    FORTRAN,
+    SOURCE,
+    WRAPPER,
+    Built,
+    find_compiler,
+    reworded,
+)
+from kernelscope.engines.native.fortran_source import Unit, Variable, procedures_in, units_in
+from kernelscope.engines.native.function import Function, described
+from kernelscope.engines.native.options import Options, flags_for, with_defines
+
+_KINDS = {"int": "i", "rea": "f", "dou": "f", "com": "c", "log": "i"}
+"""By the first letters of a type."""
+_THREAD_CLAUSE = re.compile(
+    rf"^(\s*!\$omp[^\n]*?),?[ \t]*\bnum_threads\s*{PARENTHESES},?", re.I | re.M
+)
+_THREAD_CALL = re.compile(rf"\bcall\s+omp_set_num_threads\s*{PARENTHESES}", re.I)
+_USING_OPENMP = "subroutine kernelscope_start()\n!$omp barrier\nend subroutine"
+_INTEGER = "integer(selected_int_kind(18))"
+
+
+def _without_main_program(text: str) -> list[str]:
+    """The lines, with the main program made into a module of its constants and its procedures."""
+    lines = text.split("\n")
+    for unit in (each for each in units_in(text) if each.kind == "program" and each.statements):
+        contains = (each for each in unit.statements if each.text.lower() == "contains")
+        last, stop = unit.statements[-1], next(contains, unit.statements[-1]).lines.start
+        kept = {
+            each.lines.start: each.text
+            for each in unit.statements
+            if each.gives_constants and each.lines.start < stop
+        }
+        uses = [number for number, each in kept.items() if each.lower().startswith("use")]
+        for number in range(unit.first.lines.start, stop):
+            lines[number] = lines[number] if lines[number][:1] == "#" else kept.get(number, "")
+        # Its variables are gone, so a procedure that uses one must fail to compile.
+        is_strict = any(e.text.lower().split() == ["implicit", "none"] for e in unit.statements)
+        lines[unit.first.lines.start] = f"module {unit.name}"
+        lines[max(uses, default=unit.first.lines.start)] += "; implicit none" * is_strict
+        lines[last.lines.start] = "end module"
+    return lines
+
+
+def _rank(variable: Variable) -> int:
+    """Any explicit shape can be given a plain line of values."""
+    return len(variable.bounds if variable.has_assumed_shape else variable.bounds[:1])
+
+
+def _wrapper(procedure: Unit, arguments: Sequence[Variable], result: Variable | None) -> str:
+    variables = [*arguments, *filter(None, [result])]
+    constants = [each.text for each in procedure.statements if each.gives_constants]
+    own = [procedure.first, *(each for each in procedure.statements if each.is_specification)]
+    interface = ["interface", *(e.text for e in own), f"end {procedure.kind}", "end interface"]
+    declarations, associations, sizes = [], [], []
+    for number, each in enumerate(variables, 1):
+        name, given, rank = f"ks_{number}", f"ks_given({number})", _rank(each)
+        shape = f", contiguous, dimension({','.join(':' * rank)})" if rank else ""
+        declarations.append(f"{each.type}, pointer{shape} :: {name}")
+        reversed_shape = f", {given}%shape({rank}:1:-1)" if rank else ""
+        associations.append(f"call ks_associate({given}%data, {name}{reversed_shape})")
+        sizes.append(f"ks_table({number}) = storage_size({name}) / 8")
+    call = f"{procedure.name}({', '.join(f'ks_{n + 1}' for n in range(len(arguments)))})"
+    lines = [
+        "subroutine kernelscope_describe(ks_table) bind(c)",
+        *constants,
+        f"{_INTEGER} :: ks_table(*)",
+        *declarations,
+        *sizes,
+        "end subroutine",
+        "function kernelscope_run(ks_address) bind(c) result(ks_error)",
+        "use, intrinsic :: iso_c_binding, only: ks_pointer => c_ptr, ks_null => c_null_ptr, &",
+        "    ks_associate => c_f_pointer",
+        *constants,
+        "type, bind(c) :: ks_argument",
+        "type(ks_pointer) :: data",
+        f"{_INTEGER} :: shape({MOST_AXES})",
+        "end type",
+        "type(ks_pointer), value :: ks_address",
+        "type(ks_pointer) :: ks_error",
+        "type(ks_argument), pointer :: ks_given(:)",
+        *([] if procedure.host else interface),
+        *declarations,
+        f"call ks_associate(ks_address, ks_given, [{len(variables)}])",
+        *associations,
+        f"ks_{len(variables)} = {call}" if result else f"call {call}",
+        "ks_error = ks_null",
+        "end function",
+    ]
+    return "\n".join(lines)
+
+
+def _formal(variable: Variable, size: int) -> Formal:
+    sides = [
+        f"({high}) - ({low or 1}) + 1"
+        for low, _, high in (each.rpartition(":") for each in variable.bounds[::-1])
+    ]
+    is_assumed, kind = variable.has_assumed_shape, _KINDS[variable.type[:3].lower()]
+    declared = () if is_assumed else tuple(sides)
+    return Formal(variable.name, kind, size, _rank(variable), declared, is_assumed, True)
+
+
+class FortranProgram:
+    """A Fortran file, as built with one set of options."""
+
+    def __init__(self, file: KernelFile, options: Options) -> None:
+        self._file, self._options, self._compiler = file, options, find_compiler(FORTRAN)
+        self._procedures = {each.name: each for each in procedures_in(file.text)}
+        has_acc = bool(re.search(r"!\$acc\b|\buse\s+openacc\b", file.text, re.I))
+        has_macros = options.defines or re.search(r"^#", file.text, re.M)
+        self._flags = [
+            *flags_for(self._compiler, file, options, has_acc),
+            *self._compiler.accepted("-ffree-line-length-none", "-fno-diagnostics-show-caret"),
+            *(["-cpp"] if has_macros else []),
+            *(self._compiler.accepted("-fcheck=bounds") if file.checks_bounds else []),
+        ]
+
+    def _built(self, wrapper: str, name: str, host: Unit | None = None) -> Built:
+        """The wrapper of a module's procedure goes in the module, to see what is private."""
+        # The `threads` knob takes the place of the program's own counts.
+        text = _THREAD_CALL.sub("continue", _THREAD_CLAUSE.sub(r"\1 ", self._file.text))
+        lines = _without_main_program(text)
+        at = host.statements[-1].lines.start if host else len(lines)
+        lines.insert(at, f'# 1 "{WRAPPER}"\n{wrapper}\n# {at + 1} "{SOURCE}"')
+        try:
+            whole = with_defines("\n".join(lines), dict(self._options.defines))
+            if self._file.checks_bounds:  # Its errors name the file as it runs.
+                whole = whole.replace(SOURCE, re.sub(r"[^\w. -]", "_", self._file.name))
+            return self._compiler.build(whole, self._flags, self._file.companions)
+        except CompileError as error:
+            raise reworded(error, self._file, name) from None
+
+    def signatures(self) -> Sequence[Signature]:
+        return [
+            (name, [Parameter(e.type, e.name, bool(e.bounds)) for e in each.variables()[0]])
+            for name, each in self._procedures.items()
+        ]
+
+    def check(self) -> None:
+        """Compile it with no call, which also loads OpenMP, so that its threads can be limited."""
+        self._built(_USING_OPENMP, "")
+
+    def function(self, name: str) -> Function:
+        if (procedure := self._procedures.get(name.lower())) is None:
+            self.check()  # A syntax error can hide a procedure.
+            problem = unknown_name("procedure", name, self._procedures)
+            raise InputError(f"{self._file.name}: {problem}")
+        called, (arguments, result) = f"{self._file.name}: {name}", procedure.variables()
+        variables = [*arguments, *filter(None, [result])]
+        for each in variables:
+            is_plain = each.type[:3].lower() in _KINDS and "allocatable" not in each.attributes
+            if not is_plain or (each is result and each.bounds) or _rank(each) > MOST_AXES:
+                raise InputError(
+                    f"{called} cannot be called with its {each.name}: call it from a subroutine "
+                    "that takes only numbers, and arrays of them that are not allocatable"
+                )
+        built = self._built(_wrapper(procedure, arguments, result), name, procedure.host)
+        formals = list(map(_formal, variables, described(built)))
+        returned = formals.pop() if result else Formal("", VOID, 0)
+        return Function(called, built, formals, returned)
