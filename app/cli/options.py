@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from kernelscope.engines.core.backend import LANGUAGES
 from kernelscope.engines.core.knobs import ALL_KNOBS
 from kernelscope.engines.core.registry import registry
 from kernelscope.engines.core.settings import Setting, Switch
@@ -34,7 +35,9 @@ cc = click.option("--cc", metavar="X.Y", help="A compute capability, such as 8.6
 gpu = click.option("--gpu", metavar="NAME", help="A card, such as 'GTX 1060'.")
 engine = click.option("--engine", "-e", help="serial, multicore or cuda.  [default: multicore]")
 variant = click.option("--variant", help="See 'kernelscope list'.  [default: tuned]")
-_KERNELS_HELP = "Add the variants and filters of a .py or .cu file. It may be repeated."
+_KERNELS_HELP = (
+    f"Add the variants and filters of a source file ({', '.join(LANGUAGES)}). It may be repeated."
+)
 kernels = click.option("--kernels", multiple=True, type=Path, metavar="FILE", help=_KERNELS_HELP)
 
 

@@ -131,8 +131,6 @@ def read_record(path: Path) -> Record:
             f"{name} is in format {stored['format']}, from a newer Kernelscope, and this one "
             f"reads up to {FORMAT}: upgrade to open it"
         )
-    if "results" not in stored:
-        raise InputError(f"{name} is not a Kernelscope results file")
     try:
         record = msgspec.convert(_cleaned(stored, "the file"), Record)
         _check(record)

@@ -29,13 +29,13 @@ def curves_and_axes(
             raise InputError(f"{owners} has no {name} to sweep: choose from {', '.join(known)}")
     swept = [name for name, listed in lists.items() if len(listed) > 1]
     swept = swept or ([] if searching else list(lists)[-1:])
+    fixed = {name: each if isinstance(each, str) else each[0] for name, each in others.items()}
+    fixed |= {name: listed[0] for name, listed in lists.items() if name not in swept}
+    for each in variants:
+        resolve_values(each, {name: value for name, value in fixed.items() if name != SIZE})
     if not (swept or searching):
         example = "1,2 for threads" if "threads" in known else "64..1024 for size"
         raise InputError(f"nothing to sweep: give a list or a range, such as {example}")
     if len(swept) > 2 and not searching:
         raise InputError(f"a sweep has one axis or two, not {', '.join(swept)}")
-    fixed = {name: each if isinstance(each, str) else each[0] for name, each in others.items()}
-    fixed |= {name: listed[0] for name, listed in lists.items() if name not in swept}
-    for each in variants:
-        resolve_values(each, {name: value for name, value in fixed.items() if name != SIZE})
     return [Curve(each, fixed) for each in variants], [SweptAxis(n, lists[n]) for n in swept]

@@ -117,6 +117,7 @@ def test_a_size_sweep_keeps_the_type_that_the_filter_asks_for(command):
     ("function", "values", "message"),
     [
         (ks.sweep, {}, "nothing to sweep"),
+        (ks.sweep, {"mdoe": ["wrap"]}, "did you mean 'mode'"),
         (ks.sweep, {"mode": []}, "is empty"),
         (ks.sweep, {"mode": ["wrap", "mirror"]}, "not 'mirror'"),
         (ks.sweep, {"threads": [1, 2]}, "has no threads to sweep"),
@@ -208,7 +209,7 @@ def test_results_are_saved_in_every_format(extension, start, tmp_path):
 
 
 def test_other_files_are_refused(tmp_path):
-    with pytest.raises(ks.InputError, match="not a Kernelscope results file"):
+    with pytest.raises(ks.InputError, match="missing required field `results`"):
         ks.load_results(RELEASED / "settings.json")
     with pytest.raises(ks.InputError, match="cannot read"):
         ks.load_results(tmp_path / "missing.json")
