@@ -124,9 +124,10 @@ def compiled_code(
     code: Implementation, arrays: Sequence[Array], values: Values, gpu: GpuSpec
 ) -> Code:
     call = code.function
-    lines = listing.reached(_function_for(call, arrays, values).assembly)
+    name = call.call.function.partition("<")[0].rpartition("::")[2].strip()
+    lines = listing.reached(_function_for(call, arrays, values).assembly, name)
     kernel = CpuKernel(
-        call.call.function,
+        name,
         call.file.text,
         "\n".join(lines),
         len(assembly.instructions(lines)),

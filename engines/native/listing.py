@@ -33,18 +33,23 @@ def _functions(assembly: str) -> dict[str, list[str]]:
     return {name: each for name, each in functions.items() if any(e[0] == " " for e in each)}
 
 
-def reached(assembly: str) -> list[str]:
+def _readable(text: str) -> str:
+    return _OF_A_MODULE.sub("", _MANGLED.sub(_demangled, text))
+
+
+def reached(assembly: str, called: str) -> list[str]:
     """The labels and instructions of the called function, and of those that it uses."""
     functions = _functions(assembly)
     names = [each for each in functions if each.lstrip("_") == RUN]
-    listed = []
+    bodies = []
     for name in names:
-        body = functions[name]
-        used = dict.fromkeys(_SYMBOL.findall("\n".join(e for e in body if e[0] == " ")))
-        own = [each for each in used if each in functions and each not in names]
-        names += own
-        # Fortran's wrapper may have the whole procedure inlined into it.
-        is_wrapper = "kernelscope_" in name and not any(line[:-1] in used for line in body)
-        if not (is_wrapper or "kernelscope_wrapper" in name):
-            listed += [f"{name}:", *(e for e in body if e[0] == " " or e[:-1] in used)]
-    return [_OF_A_MODULE.sub("", _MANGLED.sub(_demangled, each)) for each in listed]
+        instructions = (each for each in functions[name] if each[0] == " ")
+        used = dict.fromkeys(_SYMBOL.findall("\n".join(instructions)))
+        names += [each for each in used if each in functions and each not in names]
+        body = [_readable(e) for e in functions[name] if e[0] == " " or e[:-1] in used]
+        bodies.append((_readable(name), body))
+    own = [(name, body) for name, body in bodies if "kernelscope_" not in name]
+    is_called = re.compile(rf"(?:.*::|_)?{re.escape(called)}_?(?:\.(?!_omp).*)?", re.I).fullmatch
+    if not any(is_called(name) for name, _ in own):  # Fortran's wrapper may have it inlined.
+        own.insert(0, (called, bodies[0][1]))
+    return [line for name, body in own for line in (f"{name}:", *body)]
