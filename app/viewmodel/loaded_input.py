@@ -89,7 +89,7 @@ class LoadedInput:
 
     @property
     def image(self) -> Image:
-        return self.opened.images[0]
+        return self.used[0]
 
     def fitted(self, setting: Setting) -> Setting:
         """The setting, with a slider that suits the range of these values."""

@@ -24,11 +24,10 @@ _TAKEN = {
 
 
 def _checked_word(name: str, word: str) -> str:
-    """A sweep's values are typed with commas between them, or as "all"."""
-    if not word or word != word.strip() or "," in word or word == "all":
+    """A sweep's values are typed with commas between them."""
+    if not word or word != word.strip() or "," in word:
         raise InputError(
-            f"'{word}' cannot be a value of {name}: a word has no comma or outer space, "
-            "and is neither empty nor 'all'"
+            f"'{word}' cannot be a value of {name}: give a word with no comma or outer space"
         )
     return word
 

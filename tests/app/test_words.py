@@ -38,7 +38,7 @@ def test_a_word_is_checked_and_passed_on():
         ks.apply("shift", image, mode="mirror")
 
 
-@pytest.mark.parametrize("values", [["wrap", 1], ["a,b"], [""], ["all", "any"], "wrap"])
+@pytest.mark.parametrize("values", [["wrap", 1], ["a,b"], [""], [" wrap"], "wrap"])
 def test_values_that_could_not_be_typed_are_refused(values):
     with pytest.raises(InputError, match="mode"):
         ks.filter("shift", parameters={"mode": values})(lambda image, mode: image)
