@@ -15,19 +15,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kernelscope.analysis.diagnosis import Diagnosis
+from kernelscope.api_arguments import card_for, images_of, take_border, whole_number
 from kernelscope.case import Case, Inputs, resolve_values
 from kernelscope.engines.core.backend import IS_STACK
 from kernelscope.engines.core.binding import bind
 from kernelscope.engines.core.errors import InputError
 from kernelscope.engines.core.filter import Filter
-from kernelscope.engines.core.image import Array, Image
+from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.registry import Function, registry
 from kernelscope.engines.core.registry import variant as registered_variant
 from kernelscope.engines.core.returned import Delivery
-from kernelscope.engines.core.settings import Integer, Value
+from kernelscope.engines.core.settings import Value
 from kernelscope.engines.core.variant import Variant
-from kernelscope.engines.cuda.device import current_gpu
-from kernelscope.engines.cuda.gpu_specs import USUAL_CARD, Gpu, find_card, named_card
+from kernelscope.engines.cuda.gpu_specs import named_card
 from kernelscope.engines.cuda.occupancy import Occupancy, calculate
 from kernelscope.engines.user.files import compiled_library
 from kernelscope.engines.user.filter import define_filter
@@ -58,16 +58,6 @@ def load(
     # A grey stack that is 3 or 4 columns wide gets a channel axis, or it would pass for colour.
     ambiguous = image.is_stack and not image.is_colour and image.pixels.shape[2] in (3, 4)
     return image.pixels[..., np.newaxis] if ambiguous else image.pixels
-
-
-def _accepted(definition: Filter, arrays: Sequence[ArrayLike]) -> Sequence[Image]:
-    keep_type = definition.keeps_type
-    if len(arrays) == 1:
-        return definition.accept([Image.from_array(arrays[0], keep_type=keep_type)])
-    named = {f"input {number}": each for number, each in enumerate(arrays, 1)}
-    return definition.accept(
-        [Image.from_array(each, name=name, keep_type=keep_type) for name, each in named.items()]
-    )
 
 
 def _resolved(
@@ -103,7 +93,7 @@ def apply(
     chosen, definition, parameters, knobs = resolve(
         filter_name, engine, variant, registry.revision, **values
     )
-    images = _accepted(definition, inputs)
+    images = definition.accept(images_of(definition, inputs))
     if images[0].converted_from and (note := definition.rescaling_note(images[0])):
         warnings.warn(note, stacklevel=2)
     arrays = [image.pixels for image in images]
@@ -149,14 +139,10 @@ def run(
     """
     chosen = registry.find_variant(filter_name, engine, variant)
     definition = registry.find_filter(filter_name)
-    border = 0
-    if all(each.keyword != "ignore_border" for each in (*definition.parameters, *chosen.knobs)):
-        border = _whole("ignore_border", values.pop("ignore_border", 0), 0)
-    accepted = Inputs.of(definition, _accepted(definition, inputs))
+    border = take_border(definition, values)
+    accepted = Inputs.of(definition, definition.accept(images_of(definition, inputs)))
     case = Case.of(chosen, accepted, values, full, border)
-    gpu = current_gpu() if chosen.uses_gpu else None
-    card = gpu.card if isinstance(gpu, Gpu) else find_card(USUAL_CARD)
-    (result,) = run_in_process(Diagnosis([case], card))
+    (result,) = run_in_process(Diagnosis([case], card_for([chosen])))
     # A copy, so that a list of results does not hold a file descriptor each.
     return result if result.output is None else replace(result, output=result.output.copy())
 
@@ -177,15 +163,9 @@ def occupancy(
     if (card := named_card(cc, gpu)) is None:
         raise InputError("give a compute capability, such as cc='8.6', or a name as gpu=")
     sides = block if isinstance(block, tuple | list) else re.split("[xX×]", str(block))
-    threads = math.prod(_whole("block", side, 1) for side in sides) if sides else 0
-    counts = _whole("registers", registers, 0), _whole("shared", shared, 0)
-    return calculate(card.architecture, _whole("block", threads, 1), *counts)
-
-
-def _whole(name: str, given: object, low: int) -> int:
-    number = Integer(name=name, help="", default=low, stops=(), low=low, high=10**9).parse(given)
-    assert isinstance(number, int)
-    return number
+    threads = math.prod(whole_number("block", side, 1) for side in sides) if sides else 0
+    counts = whole_number("registers", registers, 0), whole_number("shared", shared, 0)
+    return calculate(card.architecture, whole_number("block", threads, 1), *counts)
 
 
 def variant(
@@ -241,12 +221,13 @@ def filter(
 
 
 def compile(path: str | os.PathLike[str], /, *, defines: Mapping[str, object] | None = None) -> Any:
-    """Compile a `.cu` file, to launch its kernels from the host function of a `cuda` variant.
+    """Compile a CUDA C, C, C++ or Fortran file, to call its functions from a variant.
 
     A relative path starts from the calling file. `defines` sets macros, in place of the file's own.
-    Launch a kernel as `library.name[grid, block](*arguments)`, and a template's as
-    `library["name<float>"][grid, block](…)`. Arrays become pointers, and numbers take the types in
-    the signature. `library.set_constant(name, values)` fills a `__constant__` variable.
+    Call a function as `library.name(*arguments)`, and a template as `library["name<float>"](…)`.
+    Launch a CUDA kernel as `library.name[grid, block](*arguments)`, and fill a `__constant__` with
+    `library.set_constant(name, values)`. Arrays become pointers, and numbers take the types in the
+    signature.
     Raises InputError for a file that cannot be read, and KernelError for one that does not compile.
     """
     caller = Path(sys._getframe(1).f_globals.get("__file__", ""))

@@ -8,15 +8,12 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from kernelscope.analysis.diagnosis import Diagnosis
-from kernelscope.api import _whole
+from kernelscope.api_arguments import card_for, images_of, take_border
 from kernelscope.case import Case, Inputs
 from kernelscope.engines.core.errors import InputError
-from kernelscope.engines.core.image import Array, Image
+from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.knobs import BLOCK
 from kernelscope.engines.core.registry import registry
-from kernelscope.engines.core.variant import Variant
-from kernelscope.engines.cuda.device import current_gpu
-from kernelscope.engines.cuda.gpu_specs import USUAL_CARD, Gpu, GpuSpec, find_card
 from kernelscope.machine import describe_machine
 from kernelscope.progress import run_with_progress
 from kernelscope.results.file import read_record
@@ -32,8 +29,6 @@ from kernelscope.workflows.compare import (
 from kernelscope.workflows.ranges import Listing
 from kernelscope.workflows.stress import Stress, outcome_text
 from kernelscope.workflows.sweep import Plan, Sweep
-
-_BORDER = "ignore_border"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,27 +47,6 @@ class Checked:
         return f"{'✓' if self.ok else '✗'} {self.message}"
 
 
-def _images(filter_name: str, arrays: Sequence[ArrayLike]) -> list[Image]:
-    """The arrays as images, before the filter has arranged them."""
-    keep_type = registry.find_filter(filter_name).keeps_type
-    names = ["the array"] if len(arrays) == 1 else [f"input {n + 1}" for n in range(len(arrays))]
-    pairs = zip(arrays, names, strict=True)
-    return [Image.from_array(each, name=name, keep_type=keep_type) for each, name in pairs]
-
-
-def _take_border(filter_name: str, values: dict[str, object]) -> int:
-    """Remove `ignore_border` from the values, unless it is the name of a user's own setting."""
-    settings = *registry.find_filter(filter_name).parameters, *registry.users_knobs(filter_name)
-    if any(each.keyword == _BORDER for each in settings):
-        return 0
-    return _whole(_BORDER, values.pop(_BORDER, 0), 0)
-
-
-def _card(variants: Sequence[Variant]) -> GpuSpec:
-    gpu = current_gpu() if any(each.uses_gpu for each in variants) else None
-    return gpu.card if isinstance(gpu, Gpu) else find_card(USUAL_CARD)
-
-
 def compare(
     filter_name: str,
     /,
@@ -89,15 +63,16 @@ def compare(
     "serial:tuned", or else over the first result that is right and timed. `full`, `ignore_border`
     and the other `values` are as for `run`. Raises InputError for a bad name, value or array.
     """
-    definition, border = registry.find_filter(filter_name), _take_border(filter_name, values)
+    definition = registry.find_filter(filter_name)
+    border = take_border(definition, values)
     chosen, base = choose_variants(filter_name, split_list(engine), split_list(variant), baseline)
-    images = definition.accept(_images(filter_name, inputs))
+    images = definition.accept(images_of(definition, inputs))
     shared = Inputs.of(definition, images)
     cases = [Case.of(each, shared, values, full, border) for each in chosen]
     # Copies, so that the results do not hold a file descriptor each.
     results = [
         each if each.output is None else replace(each, output=each.output.copy())
-        for each in run_with_progress(Diagnosis(cases, _card(chosen)))
+        for each in run_with_progress(Diagnosis(cases, card_for(chosen)))
     ]
     return Results(record_of(results, find_baseline(results, base), images, describe_machine()))
 
@@ -136,14 +111,17 @@ def sweep(
     as "64..1024". Several engines or variants give a curve each, and the default is `run`'s.
     The rest is as for `compare`, except that the results keep no output.
     """
-    definition, border = registry.find_filter(filter_name), _take_border(filter_name, values)
+    definition = registry.find_filter(filter_name)
+    border = take_border(definition, values)
     lists = with_defaults(filter_name, split_list(engine), split_list(variant))
     chosen, base = choose_variants(filter_name, *lists, baseline)
     # Lists go last, so that even a list of one value is the axis.
     ordered = sorted(values.items(), key=lambda item: _is_list(*item))
     curves, axes = curves_and_axes(chosen, {name: _listing(name, each) for name, each in ordered})
-    definition.accept(images := _images(filter_name, inputs))
-    plan = Plan(images, curves, axes, _card(chosen), describe_machine(), base, full, border=border)
+    definition.accept(images := images_of(definition, inputs))
+    plan = Plan(
+        images, curves, axes, card_for(chosen), describe_machine(), base, full, border=border
+    )
     return Results(run_with_progress(Sweep(plan)))
 
 
@@ -161,9 +139,10 @@ def check(
     The arguments are as for `run`. Parameters and knobs that are given keep their values.
     The outcome has `ok`, a `message`, and the smallest `inputs` that failed.
     """
-    definition, border = registry.find_filter(filter_name), _take_border(filter_name, values)
+    definition = registry.find_filter(filter_name)
+    border = take_border(definition, values)
     chosen = registry.find_variant(filter_name, engine, variant)
-    images = _images(filter_name, inputs)
+    images = images_of(definition, inputs)
     case = Case.of(chosen, Inputs.of(definition, definition.accept(images)), values, full, border)
     fixed = [name.replace("_", "-") for name in values]
     outcome = run_with_progress(Stress(case, images, values, fixed))

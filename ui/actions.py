@@ -87,7 +87,7 @@ HELP = {
     Command.LINE: "Drag a line on any picture, for its profile",
     Command.FILL_IN: "Measure the rest of the range of the slider that was moved last",
     Command.OPEN: "Open an image, a video or saved results",
-    Command.LOAD_KERNELS: "Run a .py or .cu file of yours",
+    Command.LOAD_KERNELS: "Run a file of yours: Python, C, C++, Fortran or CUDA C",
     Command.COPY_VARIANT: "Start a kernel of your own from the selected pane's",
     Command.SAVE_OUTPUT: "Save the selected pane's output",
     Command.SAVE_RESULTS: (

@@ -47,7 +47,8 @@ def show_states(states: Sequence[JobState], baseline: JobState | None) -> None:
     show()
     for state in states:
         is_whole = not state.crop and state.reference and not state.reference.note
-        message = "" if state.is_right and is_whole and len(states) > 1 else state.result.message
+        is_plain = state.is_right and is_whole and not state.case.ignored.width
+        message = "" if is_plain and len(states) > 1 else state.result.message
         if state.failure and state.failure.details and len(states) == 1:
             message += f"\n\n{state.failure.details}"
         parts = cells[state].values, message, cells[state].transfers

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import signal
 import sys
 import threading
@@ -39,6 +40,9 @@ def _interrupts_held() -> Iterator[None]:
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             restore.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         yield
+
+
+_LAST_WORDS = re.compile(r"(?:At line .*\n)?Fortran runtime error: .*|Assertion .* failed")
 
 
 class ComputeProcess:
@@ -112,7 +116,10 @@ class ComputeProcess:
         except (EOFError, OSError):
             self._process.join(1)
             cause = _cause(self._process.exitcode)
-            return Failure(f"the compute process died ({cause})", fatal=True)
+            # Compiled code prints its reason and exits, for an assertion or a Fortran error.
+            said = _LAST_WORDS.findall(self.printed)[-1:]
+            reason = "".join(f": {' '.join(each.split())}" for each in said)
+            return Failure(f"the compute process died ({cause}){reason}", fatal=True)
         return reply
 
     def ask_to_stop(self) -> None:

@@ -95,6 +95,8 @@ class FileCall:
         numbers = {name: 1 if value is None else value for name, value in values.items()}
         names = self.names(arrays, numbers) | {f"blockDim_{axis}": 8 for axis in "xyz"}
         _, arguments, block, grid, shared = self.call
+        if words := [each for each in arguments if isinstance(values.get(each), str)]:
+            raise InputError(f"{words[0]} is a word: make it a number in Python, with ks.compile")
         for line, texts in {
             "block": block,
             "grid": grid,

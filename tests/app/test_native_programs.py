@@ -156,6 +156,12 @@ def test_a_macro_is_swept_and_openacc_runs(load, suffix):
     assert set(ks.apply("copy", GREY, variant="move", step=0).flat) == {0}
 
 
+def test_a_call_cannot_pass_a_word(load):
+    ks.filter("shift", parameters={"mode": ["wrap", "edge"]})(lambda image: image)
+    with pytest.raises(ks.InputError, match="mode is a word"):
+        load("a.c", C_COPY, ("copy", "shift"), ("rows * cols * channels", "mode"))
+
+
 def test_fast_math_is_a_knob_that_leaves_the_process_alone(load):
     load("a.c", C_COPY, ("unsigned char", "float"), ("from[i]", "from[i] != from[i]"))
     image = np.full((4, 4), np.nan, "f4")

@@ -1,6 +1,7 @@
 """Users' files, through the command line and real compute processes."""
 
 import re
+import shutil
 import sys
 import textwrap
 
@@ -52,6 +53,9 @@ def test_the_manuals_files_and_commands_work(command, tmp_path):
         if language != "sh":
             (tmp_path / text.split()[1]).write_text(text, "utf-8")
         for line in text.splitlines() if language == "sh" else ():
+            needed = {".c ": "gcc", ".cpp ": "g++", ".f90 ": "gfortran"}
+            if any(suffix in line and not shutil.which(each) for suffix, each in needed.items()):
+                continue
             status, out, error = command(
                 line.removeprefix("kernelscope ").replace('"GTX 1060"', "1060")
             )
