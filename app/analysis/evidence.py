@@ -48,6 +48,12 @@ def single_thread_case(state: JobState) -> Case | None:
         return None
     if state.crop or timing.median > SINGLE_THREAD_SECONDS:
         return None
+    if case.variant.backend.has_serial_build:
+        knobs = tuple(each for each in case.variant.knobs if each.name != THREADS.name)
+        values = tuple(each for each in case.knobs if each[0] != THREADS.keyword)
+        return replace(
+            case, variant=replace(case.variant, engine="serial", knobs=knobs), knobs=values
+        )
     return replace(case, knobs=tuple((dict(case.knobs) | {THREADS.keyword: 1}).items()))
 
 

@@ -103,6 +103,11 @@ def _race(evidence: Evidence) -> str:
     return ""
 
 
+def _fixed_threads(evidence: Evidence) -> str:
+    kernels = evidence.code.cpu if evidence.code and evidence.state.result.status == "wrong" else ()
+    return next((each.caveat for each in kernels), "")
+
+
 def _dead_code(evidence: Evidence) -> str:
     advice = "Store the result, and time it again."
     op_counts, is_wrong = evidence.op_counts, evidence.state.result.status == "wrong"
@@ -342,6 +347,7 @@ RULES: dict[str, Callable[[Evidence], str]] = {
     "divergent-barrier": trace_findings.divergent_barrier,
     "out-of-bounds": trace_findings.out_of_bounds,
     "uninitialised": trace_findings.uninitialised,
+    "fixed-threads": _fixed_threads,
     "dead-code": _dead_code,
     "more-work": _more_work,
     "transfer-bound": _transfer_bound,

@@ -62,6 +62,8 @@ class BackendSpec:
     uses_gpu: bool = False
     """Its kernels run on the GPU, or without one in the emulator."""
     analyses: frozenset[Analysis] = frozenset()
+    has_serial_build: bool = False
+    """Its serial variant is the multicore one without the cost of threads, which one thread has."""
 
     def load(self) -> Backend:
         return _imported(self.module)
@@ -97,5 +99,5 @@ LANGUAGES = {
     ".cu": Language("CUDA C", "kernelscope.engines.cuda.c.backend"),
     ".c": Language("C", _NATIVE),
     **dict.fromkeys((".cpp", ".cc", ".cxx"), Language("C++", _NATIVE)),
-    ".f90": Language("Fortran", _NATIVE),
+    **dict.fromkeys((".f90", ".f95"), Language("Fortran", _NATIVE)),
 }

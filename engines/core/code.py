@@ -22,6 +22,8 @@ class CpuKernel(NamedTuple):
     """Operations executed per input value."""
     part: str = ""
     """The size of the crop that was counted, or empty for the whole input."""
+    caveat: str = ""
+    """How its own thread count was replaced, where that could make a right program wrong."""
 
 
 class Counts(NamedTuple):

@@ -36,6 +36,8 @@ class Formal(NamedTuple):
     takes_shape: bool = False
     """It is a `std::vector` or has an assumed shape, so its wrapper builds it from the shape."""
     is_fortran: bool = False
+    constants: Mapping[str, str] = {}
+    """The text of those that its sides may name."""
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -70,7 +72,10 @@ def _described(given: object) -> str:
 
 def _elements(formal: Formal, array: Array) -> Array:
     """The array, with a pixel as one element where the function takes it as a struct."""
-    if formal.kind == VOID or (formal.kind == STRUCT and formal.size == array.itemsize):
+    if formal.kind == STRUCT and not formal.size:
+        raise Mismatch("is a kind of container that an array cannot be made into")
+    is_packed = formal.kind == STRUCT and formal.size == array.itemsize and array.dtype.kind != "f"
+    if formal.kind == VOID or is_packed:
         return array
     if formal.kind == STRUCT and formal.size == array.shape[-1] * array.itemsize:
         return array.view(formal.dtype)[..., 0]
@@ -86,7 +91,7 @@ def _check_sides(formal: Formal, shape: Sequence[int], numbers: Mapping[str, Any
     sides: list[int | None] = [None] * len(formal.sides)
     for axis, text in enumerate(formal.sides):
         with suppress(InputError):  # It may be open, or name a constant that is not known here.
-            sides[axis] = evaluate(text, numbers, {})
+            sides[axis] = evaluate(text, numbers, formal.constants)
     rows = [math.prod(shape[axis:]) for axis in range(1, len(shape) + 1)]
     inner = [each for each in sides[1:] if each is not None]
     is_misplaced = len(inner) == len(sides) - 1 and len(shape) > 1 and math.prod(inner) not in rows

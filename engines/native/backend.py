@@ -4,6 +4,7 @@ import functools
 import re
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from kernelscope.engines.compiled.calls import Configuration, FileCall, calls_of, errors_named_after
 from kernelscope.engines.compiled.header import Header, read_header
@@ -24,9 +25,14 @@ from kernelscope.engines.native.function import Function
 from kernelscope.engines.native.library import Library, is_fortran, program_of
 from kernelscope.engines.native.options import FASTMATH, OPT_LEVEL, Options
 
-C_FAMILY = BackendSpec(__name__)
-FORTRAN = BackendSpec(__name__, analyses=frozenset({Analysis.BOUNDS_CHECKS}))
-_ONE_LINE_COMMENT = re.compile(r"^[ \t]*/\*((?:(?!\*/).)*)\*/[ \t]*$", re.MULTILINE)
+C_FAMILY = BackendSpec(__name__, has_serial_build=True)
+FORTRAN = replace(C_FAMILY, analyses=frozenset({Analysis.BOUNDS_CHECKS}))
+_BLOCK_COMMENT = re.compile(r"^[ \t]*/\*((?:(?!\*/).)*)\*/[ \t]*$", re.MULTILINE | re.DOTALL)
+_OWN_COUNT = re.compile(r"\b(?:omp_set_)?num_threads\s*\(", re.IGNORECASE)
+_REPLACED_COUNT = (
+    "It sets its own number of threads, and runs here on the number that you choose. If it divides "
+    "its work by its own number, use omp_get_num_threads() in place of that."
+)
 
 
 def compile_library(file: KernelFile, defines: Mapping[str, object]) -> Library:
@@ -53,7 +59,9 @@ def _header(file: KernelFile) -> Header:
     if is_fortran(file):
         comments = (re.fullmatch(r"\s*!+(.*)", each) for each in file.text.split("\n"))
         return read_header("\n".join(f"//{each[1]}" if each else "" for each in comments))
-    return read_header(_ONE_LINE_COMMENT.sub(r"//\1", file.text))
+    return read_header(
+        _BLOCK_COMMENT.sub(lambda found: re.sub(r"(?m)^[ \t*]*", "//", found[1]), file.text)
+    )
 
 
 def _check_call(code: FileCall, configuration: Configuration) -> None:
@@ -126,6 +134,8 @@ def compiled_code(
     call = code.function
     name = call.call.function.partition("<")[0].rpartition("::")[2].strip()
     lines = listing.reached(_function_for(call, arrays, values).assembly, name)
+    text = call.file.text
+    splits_by_hand = "omp_get_thread_num" in text.lower() and _OWN_COUNT.search(text)
     kernel = CpuKernel(
         name,
         call.file.text,
@@ -134,5 +144,6 @@ def compiled_code(
         assembly.count_float64(lines),
         assembly.vector_bits(lines),
         None,
+        caveat=_REPLACED_COUNT if splits_by_hand else "",
     )
     return Code(call.file.text, cpu=(kernel,))

@@ -25,6 +25,8 @@ from kernelscope.engines.native.compiler import (
 from kernelscope.engines.native.function import Function, described
 from kernelscope.engines.native.options import Options, flags_for, with_defines
 
+_STANDARDS = "-std=gnu++17", "-std=gnu++20"
+"""The second is tried only if the first fails, since its new names clash with older programs'."""
 _Made = TypeVar("_Made")
 _MISSING = re.compile(r"(.+): No such file or directory|'(.+)' file not found")
 _REDEFINED = re.compile(r"""warning: ["'](\w+)["'] (?:macro )?redefined""")
@@ -50,12 +52,11 @@ class CProgram:
         has_acc = bool(re.search(r"#\s*pragma\s+acc\b|openacc\.h", file.text))
         self._flags = [
             *flags_for(self._compiler, file, options, has_acc),
-            "-fvisibility=hidden",  # The linker then drops whatever the called function never uses.
-            *(self._compiler.accepted("-std=gnu++20") if self._is_cpp else []),
+            "-fvisibility=hidden",
         ]
         self._missing: list[str] = []
 
-    def _preprocessed(self, wrapper: str) -> str:
+    def _preprocessed(self, wrapper: str, flags: Sequence[str]) -> str:
         first = Path(__file__).with_name("wrapper.hpp").read_text("utf-8") if self._is_cpp else ""
         for name, type in self._options.typedefs:
             is_own = re.search(rf"\btypedef\b[^;]*\b{name}\s*;|\busing\s+{name}\b", self._text)
@@ -63,17 +64,26 @@ class CProgram:
         defines, marker = dict(self._options.defines), f'# 1 "{WRAPPER}"\n'
         text = marker + first + with_defines(self._text, defines) + marker + wrapper
         language = "c++" if self._is_cpp else "c"
-        done = self._compiler.run([*self._flags, "-E", "-x", language, "-"], text=text)
+        done = self._compiler.run([*flags, "-E", "-x", language, "-"], text=text)
         for name in defines.keys() & set(_REDEFINED.findall(done.stderr)):
             raise InputError(
                 f"{self._file.name}: a header defines {name} too: guard that with #ifndef"
             )
         return done.stdout
 
+    def _flags_for(self, standard: str) -> list[str]:
+        return [*self._flags, *(self._compiler.accepted(standard) if self._is_cpp else [])]
+
     def _built(self, wrapper: str) -> Built:
-        # The `threads` knob takes the place of the program's own counts.
-        text = _THREAD_CALL.sub("(void)", _THREAD_CLAUSE.sub(r"\1 ", self._preprocessed(wrapper)))
-        return self._compiler.build(text, self._flags)
+        errors = []
+        for flags in dict.fromkeys(tuple(self._flags_for(each)) for each in _STANDARDS):
+            # The `threads` knob takes the place of the program's own counts.
+            text = _THREAD_CLAUSE.sub(r"\1 ", self._preprocessed(wrapper, flags))
+            try:
+                return self._compiler.build(_THREAD_CALL.sub("(void)", text), flags)
+            except CompileError as error:
+                errors.append(error)
+        raise errors[0]
 
     def _leave_out(self, error: CompileError, name: str) -> bool:
         """Blank a header that is not found, or else the code that fails for want of it."""
@@ -81,7 +91,6 @@ class CProgram:
         errors = [each for each in diagnostics(error.log) if each.file == SOURCE]
         if errors and (missing := _MISSING.fullmatch(errors[0].text)):
             self._missing.append(missing[1] or missing[2])
-            # clang stops at the line itself, and so does GCC unless that is the file's last.
             lines = ["" if DIRECTIVE.match(e) and self._missing[-1] in e else e for e in lines]
             self._text = "\n".join(lines)
         elif self._missing:
@@ -94,6 +103,7 @@ class CProgram:
 
     def _attempted(self, work: Callable[[], _Made], name: str) -> _Made:
         """A program may include a library that only its `main` uses, such as OpenCV."""
+        self._text, self._missing = self._file.text, []
         while True:
             try:
                 return work()
@@ -103,8 +113,12 @@ class CProgram:
                     raise reworded(error, self._file, name, note) from None
 
     @functools.cached_property
+    def _whole(self) -> str:
+        return self._attempted(lambda: self._preprocessed("", self._flags_for(_STANDARDS[0])), "")
+
+    @functools.cached_property
     def _definitions(self) -> list[Definition]:
-        return list(c_source.definitions_in(self._attempted(lambda: self._preprocessed(""), "")))
+        return list(c_source.definitions_in(self._whole))
 
     def signatures(self) -> Sequence[Signature]:
         return [(each.name, each.parameters) for each in self._definitions]
@@ -129,9 +143,12 @@ class CProgram:
                 f"{file}: {len(found)} functions are named {name}: give the namespace, or rename "
                 "an overload"
             )
-        whole = name if "::" in name.partition("<")[0] else found[0].scope + name
+        whole = name if "::" in name.partition("<")[0] else f"::{found[0].scope}{name}"
         wrapper = c_source.cpp_wrapper(whole) if self._is_cpp else c_source.c_wrapper(found[0])
-        built = self._attempted(lambda: self._built(wrapper), plain)
-        formals_of = c_source.cpp_formals if self._is_cpp else c_source.c_formals
-        *formals, result = formals_of(found[0], described(built))
+        table = described(built := self._attempted(lambda: self._built(wrapper), plain))
+        *formals, result = (
+            c_source.cpp_formals(found[0], table)
+            if self._is_cpp
+            else c_source.c_formals(found[0], table, c_source.constants_of(self._whole))
+        )
         return Function(f"{file}: {plain}", built, formals, result)

@@ -1,11 +1,17 @@
 """Reads the functions of a preprocessed C or C++ file, and writes the wrappers that call them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from kernelscope.engines.compiled.declarations import declarations
-from kernelscope.engines.compiled.parameters import Parameter, parameter_of, parameters_in
+from kernelscope.engines.compiled.declarations import declarations, split_commas
+from kernelscope.engines.compiled.expressions import constants_in
+from kernelscope.engines.compiled.parameters import (
+    ALL_BRACKETS,
+    Parameter,
+    parameter_of,
+    parameters_in,
+)
 from kernelscope.engines.native.arguments import STRUCT, VOID, Formal
 from kernelscope.engines.native.compiler import WRAPPER
 
@@ -16,10 +22,13 @@ _FUNCTION = re.compile(
     rf"(?:template\s*<(?P<template>.*?)>)?(?P<result>[^()]*?)\b(?P<name>\w+)\s*(?P<listed>{PARENTHESES})",
     re.DOTALL,
 )
+_METHOD = re.compile(r"[^(]*::\s*~?\w+\s*\(")
+_ENUMERATION = re.compile(r"\benum\b[^{};]*\{([^{}]*)\}")
 _EXPORTED = '__attribute__((visibility("default")))'
 _C_KINDS = {
     "b": ["_Bool"],
     "f": ["float", "double", "long double"],
+    "c": ["float _Complex", "double _Complex"],
     "i": ["signed char", "short", "int", "long", "long long"],
     "u": [f"unsigned {each}" for each in ("char", "short", "int", "long", "long long")],
 }
@@ -61,8 +70,12 @@ def definitions_in(preprocessed: str) -> Iterator[Definition]:
     for each in declarations(_users_part(preprocessed)):
         head = _NOT_THE_TYPE.sub(" ", each.head).strip()
         if head.startswith("typedef "):
-            if (meant := resolved(parameter_of(head.removeprefix("typedef ")))).pointers:
-                typedefs[meant.name] = meant
+            first, *others = split_commas(head.removeprefix("typedef "), ALL_BRACKETS)
+            for text in first, *(f"{parameter_of(first).type} {other}" for other in others):
+                if (meant := resolved(parameter_of(text))).pointers:
+                    typedefs[meant.name] = meant
+        elif each.is_member or _METHOD.match(head):
+            continue
         elif each.is_function and (found := _FUNCTION.match(head)) and found["name"] != "main":
             yield Definition(
                 found["name"],
@@ -71,6 +84,13 @@ def definitions_in(preprocessed: str) -> Iterator[Definition]:
                 tuple(part.name for part in parameters_in(found["template"] or "")),
                 each.scope,
             )
+
+
+def constants_of(preprocessed: str) -> dict[str, str]:
+    """The text of the constants that an array's sizes may name."""
+    own = _users_part(preprocessed)
+    members = (e.partition("=") for listed in _ENUMERATION.findall(own) for e in listed.split(","))
+    return constants_in(own) | {name.strip(): value for name, _, value in members if value}
 
 
 def _c_description(declared: Parameter) -> str:
@@ -115,28 +135,32 @@ def c_wrapper(function: Definition) -> str:
     """
 
 
-def c_formals(function: Definition, table: Sequence[int]) -> list[Formal]:
+def c_formals(
+    function: Definition, table: Sequence[int], constants: Mapping[str, str]
+) -> list[Formal]:
     """Its parameters, and then its result."""
-    declared = *function.parameters, _c_result(function)
-    return [
-        Formal(each.name, chr(kind), size, each.pointers, each.sides if each.pointers == 1 else ())
-        for each, kind, size in zip(declared, table[::2], table[1::2], strict=False)
-    ]
+    declared, formals = (*function.parameters, _c_result(function)), []
+    for each, kind, size in zip(declared, table[::2], table[1::2], strict=False):
+        sides = each.sides if each.pointers == 1 else ()
+        formals.append(
+            Formal(each.name, chr(kind), size, each.pointers, sides, constants=constants)
+        )
+    return formals
 
 
 def cpp_wrapper(name: str) -> str:
     return f"""
-        using kernelscope_call = decltype(kernelscope_wrapper::call_of({name}));
+        using kernelscope_call = decltype(kernelscope_wrapper::kernelscope_call_of({name}));
         extern "C" {{
         {_EXPORTED} void kernelscope_describe(long long* kernelscope_table)
-            {{ kernelscope_call::describe(kernelscope_table); }}
+            {{ kernelscope_call::kernelscope_describe(kernelscope_table); }}
         {_EXPORTED} const char* kernelscope_prepare(
-            kernelscope_wrapper::Given* kernelscope_given, void** kernelscope_state)
-            {{ return kernelscope_call::prepare(kernelscope_given, kernelscope_state); }}
+            kernelscope_wrapper::kernelscope_given* kernelscope_args, void** kernelscope_state)
+            {{ return kernelscope_call::kernelscope_prepare(kernelscope_args, kernelscope_state); }}
         {_EXPORTED} const char* kernelscope_run(kernelscope_call* kernelscope_state)
-            {{ return kernelscope_state->run({name}); }}
+            {{ return kernelscope_state->kernelscope_run({name}); }}
         {_EXPORTED} const char* kernelscope_finish(kernelscope_call* kernelscope_state)
-            {{ return kernelscope_state->finish(); }}
+            {{ return kernelscope_state->kernelscope_finish(); }}
         }}
     """
 

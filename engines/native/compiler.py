@@ -32,9 +32,10 @@ _UNDEFINED = re.compile(r"undefined reference to [`'](.+)'")
 _LINKING = (
     ["-Wl,-dead_strip"]
     if sys.platform == "darwin"
-    # The file's own names must not be taken for the C library's, such as `step` or `index`.
-    else ["-Wl,--gc-sections,--no-undefined,-Bsymbolic"]
+    else ["-Wl,--gc-sections,--no-undefined,--version-script=exports"]
 )
+_EXPORTS = "{ global: kernelscope_*; local: *; };"
+"""So the linker drops what the call never uses, and a name such as `index` stays the file's own."""
 
 
 class Toolchain(NamedTuple):
@@ -150,6 +151,7 @@ class Compiler:
         def compiled() -> list[str]:
             with _scratch() as folder:
                 (folder / (name := SOURCE + self.toolchain.suffix)).write_text(text, "utf-8")
+                (folder / "exports").write_text(_EXPORTS)
                 self.run([*flags, "-S", name, "-o", "code.s"], folder)
                 # Linking with -ffast-math would make the whole process flush denormals.
                 linking = [*self.accepted("-fopenmp", "-foffload=disable"), *_LINKING]

@@ -1,9 +1,10 @@
 """Builds the procedures of a Fortran program, each with a `bind(c)` wrapper that calls it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from kernelscope.engines.compiled.calls import Signature
+from kernelscope.engines.compiled.declarations import definition_of
 from kernelscope.engines.compiled.parameters import Parameter
 from kernelscope.engines.core.errors import CompileError, InputError, unknown_name
 from kernelscope.engines.core.variant import KernelFile
@@ -17,7 +18,8 @@ from kernelscope.engines.native.compiler import (
     find_compiler,
     reworded,
 )
-from kernelscope.engines.native.fortran_source import Unit, Variable, procedures_in, units_in
+from kernelscope.engines.native.fortran_main import unset_variables, without_main_program
+from kernelscope.engines.native.fortran_source import Unit, Variable, constants_in, procedures_in
 from kernelscope.engines.native.function import Function, described
 from kernelscope.engines.native.options import Options, flags_for, with_defines
 
@@ -31,26 +33,15 @@ _USING_OPENMP = "subroutine kernelscope_start()\n!$omp barrier\nend subroutine"
 _INTEGER = "integer(selected_int_kind(18))"
 
 
-def _without_main_program(text: str) -> list[str]:
-    """The lines, with the main program made into a module of its constants and its procedures."""
-    lines = text.split("\n")
-    for unit in (each for each in units_in(text) if each.kind == "program" and each.statements):
-        contains = (each for each in unit.statements if each.text.lower() == "contains")
-        last, stop = unit.statements[-1], next(contains, unit.statements[-1]).lines.start
-        kept = {
-            each.lines.start: each.text
-            for each in unit.statements
-            if each.gives_constants and each.lines.start < stop
-        }
-        uses = [number for number, each in kept.items() if each.lower().startswith("use")]
-        for number in range(unit.first.lines.start, stop):
-            lines[number] = lines[number] if lines[number][:1] == "#" else kept.get(number, "")
-        # Its variables are gone, so a procedure that uses one must fail to compile.
-        is_strict = any(e.text.lower().split() == ["implicit", "none"] for e in unit.statements)
-        lines[unit.first.lines.start] = f"module {unit.name}"
-        lines[max(uses, default=unit.first.lines.start)] += "; implicit none" * is_strict
-        lines[last.lines.start] = "end module"
-    return lines
+def _with_constants(text: str, defines: Mapping[str, object]) -> tuple[str, dict[str, object]]:
+    """Set the named constants among the defines. Gives the others, which are macros."""
+    macros = dict(defines)
+    for name, value in defines.items():
+        given = re.compile(rf"(\bparameter\b[^!\n]*?\b{name}\s*=\s*)[^,)!;&\n]+", re.I)
+        if given.search(text) and not definition_of(name).search(text):
+            text = given.sub(rf"\g<1>{value}", text)
+            del macros[name]
+    return text, macros
 
 
 def _rank(variable: Variable) -> int:
@@ -60,9 +51,7 @@ def _rank(variable: Variable) -> int:
 
 def _wrapper(procedure: Unit, arguments: Sequence[Variable], result: Variable | None) -> str:
     variables = [*arguments, *filter(None, [result])]
-    constants = [each.text for each in procedure.statements if each.gives_constants]
-    own = [procedure.first, *(each for each in procedure.statements if each.is_specification)]
-    interface = ["interface", *(e.text for e in own), f"end {procedure.kind}", "end interface"]
+    constants = list(procedure.constant_statements())
     declarations, associations, sizes = [], [], []
     for number, each in enumerate(variables, 1):
         name, given, rank = f"ks_{number}", f"ks_given({number})", _rank(each)
@@ -90,7 +79,7 @@ def _wrapper(procedure: Unit, arguments: Sequence[Variable], result: Variable | 
         "type(ks_pointer), value :: ks_address",
         "type(ks_pointer) :: ks_error",
         "type(ks_argument), pointer :: ks_given(:)",
-        *([] if procedure.host else interface),
+        *([] if procedure.host else procedure.interface()),
         *declarations,
         f"call ks_associate(ks_address, ks_given, [{len(variables)}])",
         *associations,
@@ -101,24 +90,25 @@ def _wrapper(procedure: Unit, arguments: Sequence[Variable], result: Variable | 
     return "\n".join(lines)
 
 
-def _formal(variable: Variable, size: int) -> Formal:
+def _formal(variable: Variable, size: int, constants: Mapping[str, str]) -> Formal:
     sides = [
         f"({high}) - ({low or 1}) + 1"
         for low, _, high in (each.rpartition(":") for each in variable.bounds[::-1])
     ]
     is_assumed, kind = variable.has_assumed_shape, _KINDS[variable.type[:3].lower()]
     declared = () if is_assumed else tuple(sides)
-    return Formal(variable.name, kind, size, _rank(variable), declared, is_assumed, True)
+    return Formal(variable.name, kind, size, _rank(variable), declared, is_assumed, True, constants)
 
 
 class FortranProgram:
     """A Fortran file, as built with one set of options."""
 
     def __init__(self, file: KernelFile, options: Options) -> None:
-        self._file, self._options, self._compiler = file, options, find_compiler(FORTRAN)
-        self._procedures = {each.name: each for each in procedures_in(file.text)}
+        self._file, self._compiler = file, find_compiler(FORTRAN)
+        self._text, self._macros = _with_constants(file.text, dict(options.defines))
+        self._procedures = {each.name: each for each in procedures_in(self._text)}
         has_acc = bool(re.search(r"!\$acc\b|\buse\s+openacc\b", file.text, re.I))
-        has_macros = options.defines or re.search(r"^#", file.text, re.M)
+        has_macros = self._macros or re.search(r"^#", file.text, re.M)
         self._flags = [
             *flags_for(self._compiler, file, options, has_acc),
             *self._compiler.accepted("-ffree-line-length-none", "-fno-diagnostics-show-caret"),
@@ -129,12 +119,12 @@ class FortranProgram:
     def _built(self, wrapper: str, name: str, host: Unit | None = None) -> Built:
         """The wrapper of a module's procedure goes in the module, to see what is private."""
         # The `threads` knob takes the place of the program's own counts.
-        text = _THREAD_CALL.sub("continue", _THREAD_CLAUSE.sub(r"\1 ", self._file.text))
-        lines = _without_main_program(text)
+        text = _THREAD_CALL.sub("continue", _THREAD_CLAUSE.sub(r"\1 ", self._text))
+        lines = without_main_program(text)
         at = host.statements[-1].lines.start if host else len(lines)
         lines.insert(at, f'# 1 "{WRAPPER}"\n{wrapper}\n# {at + 1} "{SOURCE}"')
         try:
-            whole = with_defines("\n".join(lines), dict(self._options.defines))
+            whole = with_defines("\n".join(lines), self._macros)
             if self._file.checks_bounds:  # Its errors name the file as it runs.
                 whole = whole.replace(SOURCE, re.sub(r"[^\w. -]", "_", self._file.name))
             return self._compiler.build(whole, self._flags, self._file.companions)
@@ -165,7 +155,14 @@ class FortranProgram:
                     f"{called} cannot be called with its {each.name}: call it from a subroutine "
                     "that takes only numbers, and arrays of them that are not allocatable"
                 )
+        if unset := unset_variables(procedure, list(self._procedures.values())):
+            raise InputError(
+                f"{called} uses {unset[0]}, which the main program sets, and that is never run: "
+                "pass it as an argument"
+            )
         built = self._built(_wrapper(procedure, arguments, result), name, procedure.host)
-        formals = list(map(_formal, variables, described(built)))
+        constants = constants_in(self._text, procedure)
+        sizes = zip(variables, described(built), strict=False)
+        formals = [_formal(each, size, constants) for each, size in sizes]
         returned = formals.pop() if result else Formal("", VOID, 0)
         return Function(called, built, formals, returned)

@@ -30,7 +30,13 @@ _UNIT = re.compile(
 )
 _TYPE_DEFINITION = re.compile(r"type\s*(?:,.*)?::.*|type\s+\w+", re.I)
 _END = re.compile(r"end\s*(?:(?:program|module|subroutine|function|interface|type)\b.*)?", re.I)
-_IMPLICIT = re.compile(rf"implicit\s+({_TYPE})\s*\(([-\w\s,]+)\)", re.I)
+_IMPLICIT = re.compile(rf"({_TYPE})\s*\(([-a-z\s,]+)\)(?=\s*(?:,|$))", re.I)
+_OLD_PARAMETER = re.compile(r"parameter\s*\((.*)\)", re.I)
+_IMPORT = re.compile(r"(?:use|include)\b(?!\s*[=(]).*", re.I)
+_OTHER_SPECIFICATION = re.compile(
+    rf"{_IMPORT.pattern}|(?:implicit|common|data|save|external|intrinsic|target)\b(?!\s*[=(]).*",
+    re.I,
+)
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|!.*|;|[^'"!;]+|.""")
 
 
@@ -42,18 +48,18 @@ class Statement(NamedTuple):
     """Counted from 0."""
 
     @property
-    def gives_constants(self) -> bool:
-        """Whether the kinds and sizes in other statements may depend on it."""
-        found = _DECLARATION.fullmatch(self.text)
+    def constants(self) -> dict[str, str]:
+        """The text of each named constant that it defines."""
+        found, old = _DECLARATION.fullmatch(self.text), _OLD_PARAMETER.fullmatch(self.text)
         is_parameter = found and "parameter" in (found["attributes"] or "").lower()
-        return bool(is_parameter or re.match(r"use\b[^=]*(?:=>.*)?$", self.text, re.I))
+        listed = old[1] if old else found["names"] if found and is_parameter else ""
+        pairs = (each.partition("=") for each in split_commas(listed.lower()))
+        return {name.strip(): value.strip() for name, _, value in pairs}
 
     @property
     def is_specification(self) -> bool:
-        is_other = re.match(r"(?:use|implicit|include)\b|parameter\s*\(", self.text, re.I)
-        return bool(
-            is_other or _DECLARATION.fullmatch(self.text) or _ATTRIBUTE.fullmatch(self.text)
-        )
+        patterns = _DECLARATION, _ATTRIBUTE, _OLD_PARAMETER, _OTHER_SPECIFICATION
+        return any(each.fullmatch(self.text) for each in patterns)
 
 
 class Variable(NamedTuple):
@@ -69,7 +75,7 @@ class Variable(NamedTuple):
         return any(each.endswith(":") for each in self.bounds)
 
 
-@dataclass
+@dataclass(eq=False)
 class Unit:
     """A program, a module, a procedure, an interface or a type."""
 
@@ -81,7 +87,8 @@ class Unit:
     """Its own, which end with its `end`."""
 
     def _implicit_type(self, name: str) -> str:
-        for found in filter(None, (_IMPLICIT.match(each.text) for each in self.statements)):
+        rules = (each.text for each in self.statements if each.text.lower().startswith("implicit"))
+        for found in (found for each in rules for found in _IMPLICIT.finditer(each)):
             if re.match(f"[{''.join(re.findall(r'[a-z](?:-[a-z])?', found[2].lower()))}]", name):
                 return found[1]
         if self.host:
@@ -100,6 +107,27 @@ class Unit:
                     bounds = own[1] or bounds or (shared[1] if shared else "")
         listed = tuple(split_commas(bounds[1:-1].lower()))
         return Variable(name, type or self._implicit_type(name), listed, attributes)
+
+    def declared_names(self) -> set[str]:
+        """Of a procedure's arguments and its own variables."""
+        declarations = filter(None, (_DECLARATION.fullmatch(e.text) for e in self.statements))
+        entities = (each for found in declarations for each in split_commas(found["names"]))
+        names = {re.split(r"\W", each.lower())[0] for each in entities}
+        return names | {each.name for each in self.variables()[0]}
+
+    def constant_statements(self) -> Iterator[str]:
+        """Those that the kinds of its variables may depend on."""
+        for each in self.statements:
+            if _OLD_PARAMETER.fullmatch(each.text):
+                yield from (f"{self._variable(name).type} {name}" for name in each.constants)
+            if each.constants or _IMPORT.fullmatch(each.text):
+                yield each.text
+
+    def interface(self) -> list[str]:
+        """A procedure's declarations, but for those of a type that it may define itself."""
+        own = (each.text for each in self.statements if each.is_specification)
+        plain = (each for each in own if not re.match(r"(?:type|class|data|save)\b", each, re.I))
+        return ["interface", self.first.text, *plain, f"end {self.kind}", "end interface"]
 
     def variables(self) -> tuple[list[Variable], Variable | None]:
         """A procedure's arguments, and a function's result."""
@@ -125,7 +153,8 @@ def _statements(text: str) -> Iterator[Statement]:
         if parts[-1].rstrip().endswith("&"):
             parts[-1] = parts[-1].rstrip()[:-1]
             continue
-        yield from (Statement(e.strip(), range(start, number + 1)) for e in parts if e.strip())
+        unlabelled = (re.sub(r"^\d+\s+", "", each.strip()) for each in parts)
+        yield from (Statement(each, range(start, number + 1)) for each in unlabelled if each)
         parts, start = [""], None
 
 
@@ -143,6 +172,14 @@ def units_in(text: str) -> list[Unit]:
             current.statements.append(statement)
             current = current.host if _END.fullmatch(statement.text) else current
     return units
+
+
+def constants_in(text: str, procedure: Unit | None = None) -> dict[str, str]:
+    """The text of the named constants that are outside procedures, and of this procedure's own."""
+    shared = [each for each in units_in(text) if each.kind in ("module", "program")]
+    own = [unit for unit in (procedure and procedure.host, procedure) if unit]
+    statements = (each for unit in (*shared, *own) for each in unit.statements)
+    return {name: value for each in statements for name, value in each.constants.items()}
 
 
 def procedures_in(text: str) -> list[Unit]:

@@ -2,6 +2,7 @@
 
 import functools
 
+from kernelscope.engines.core.backend import LANGUAGES
 from kernelscope.engines.core.variant import KernelFile
 from kernelscope.engines.native.c_program import CProgram
 from kernelscope.engines.native.fortran_program import FortranProgram
@@ -10,7 +11,7 @@ from kernelscope.engines.native.options import Options
 
 
 def is_fortran(file: KernelFile) -> bool:
-    return file.path.lower().endswith(".f90")
+    return file.language is LANGUAGES[".f90"]
 
 
 def program_of(file: KernelFile, options: Options) -> CProgram | FortranProgram:

@@ -1,5 +1,6 @@
 """How a file is built, and the knobs that set it."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -60,6 +61,8 @@ def with_defines(text: str, defines: Mapping[str, object]) -> str:
     first = ""
     for name, value in defines.items():
         line = f"#define {name} {int(value) if isinstance(value, bool) else value}"
-        text, count = definition_of(name).subn(line.replace("\\", r"\\"), text)
+        # The line may open a comment that goes on below.
+        pattern = definition_of(name).pattern.removesuffix(".*$") + r"(?:(?!/\*).)*"
+        text, count = re.subn(pattern, line.replace("\\", r"\\") + " ", text, flags=re.MULTILINE)
         first += "" if count else f"{line}\n"
     return f'{first}# 1 "{SOURCE}"\n{text}\n'

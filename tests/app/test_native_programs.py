@@ -47,7 +47,7 @@ each_language = pytest.mark.parametrize("suffix", COMPILERS)
 
 
 def written(folder, name, text, *replacements):
-    if not shutil.which(COMPILERS.get(name.rpartition(".")[2], "gcc")):
+    if not shutil.which(COMPILERS.get(name.rpartition(".")[2].replace("95", "90"), "gcc")):
         pytest.skip("its compiler is not installed")
     text = textwrap.dedent(text)
     for old, new in replacements:
@@ -389,3 +389,113 @@ def test_stress_finds_a_dropped_tail_and_an_index_out_of_bounds(command, tmp_pat
     assert status == 1
     assert "line 9 of file a.f90" in document["results"][0]["message"]
     assert "above upper bound" in document["results"][0]["message"]
+
+
+def test_threads_on_the_inner_loop_are_compared_with_the_serial_build(load):
+    _, multicore = load(*forum_post("smoother.f90"))
+    result = ks.run("smooth", picture((8, 64, 64), "f4"), variant=multicore.name, threads=2)
+    said = {each["id"] for each in result.findings}
+    assert said & {"thread-overhead", "noisy", "oversubscribed"}  # A busy machine allows no more.
+
+
+def test_work_that_is_split_by_a_fixed_count_is_told_why_it_is_wrong(load):
+    by_hand = "for (int i = omp_get_thread_num(); i < count; i += 4)"
+    changes = (
+        ("parallel for", "parallel num_threads(4)"),
+        ("for (int i = 0; i < count; i++)", by_hand),
+    )
+    load("a.c", C_COPY, *changes)
+    result = ks.run("copy", GREY, variant="move", threads=2)
+    assert (result.status, result.findings[0]["id"]) == ("wrong", "fixed-threads")
+
+
+HOSTED = """
+    program main
+      !$ use omp_lib
+      implicit integer*4 (i-n), real*8 (a-h, o-z)
+      parameter (k = 4, nx = 2 * k)
+      type pair
+        real a, b
+      end type
+      real :: gain = 3
+      offset = 5
+      i = 1
+      call unknown()
+    contains
+      function scaled(values)
+        real(k) values(nx)
+        type(pair) p
+        scaled = 0
+        do i = 1, nx
+          scaled = scaled + gain * values(i)
+        end do
+    99 end function
+      function shifted(x)
+        shifted = x + offset
+      end function
+      subroutine unused()
+        call dgemm()
+      end subroutine
+    end
+"""
+
+
+def test_a_contained_procedure_sees_what_the_main_program_declares(write):
+    library = ks.compile(path := write("a.f95", HOSTED))
+    assert library.scaled(np.ones(8, "f4")) == 24
+    assert ks.compile(path, defines={"nx": 2}).scaled(np.ones(8, "f4")) == 6
+    with pytest.raises(ks.KernelError, match="is declared as 8, but that array is 7"):
+        library.scaled(np.ones(7, "f4"))
+    with pytest.raises(ks.InputError, match="shifted uses offset, which the main program sets"):
+        library.shifted(1.0)
+
+
+def test_cpp_names_and_macros_do_not_clash_with_the_wrapper(write):
+    text = """
+        #include <algorithm>
+        #include <cmath>
+        #include <vector>
+        #include <conio.h>
+        using namespace std;
+        #define run 2
+        int index;
+        float lerp(float a, float b, float t) { return a + t * (b - a); }
+        struct Image { void copy(); };
+        void Image::copy() {}
+        void copy(vector<float>* values) { (*values)[0] = lerp(0.f, 8.f, .5f) * run; }
+        void mixed(vector<float*> rows) {}
+        void broken() { getch(); }
+    """
+    library, values = ks.compile(write("a.cpp", text)), np.zeros((1, 1), "f4")
+    library.copy(values)
+    assert values[0, 0] == 8
+    with pytest.raises(ks.KernelError, match="a kind of container"):
+        library.mixed(values)
+    with pytest.raises(CompileError, match=r"line 14: 'getch'.*not found: conio\.h"):
+        library.broken()
+
+
+def test_c_sizes_and_types_are_followed_through_their_names(write):
+    text = """
+        enum { WIDTH = 512 };
+        typedef float real, *line;
+        real first(line values) { return *values; }
+        void wide(float rows[][WIDTH]) {}
+        void spectrum(float _Complex* values) {}
+    """
+    library = ks.compile(write("a.c", text))
+    assert library.first(np.full(1, 3, "f4")) == 3
+    with pytest.raises(ks.KernelError, match="×512, but that array is 2×2"):
+        library.wide(np.zeros((2, 2), "f4"))
+    with pytest.raises(ks.KernelError, match="complex64, but that array holds float64"):
+        library.spectrum(np.zeros(2))
+
+
+def test_the_header_may_be_a_block_comment(load):
+    header = (
+        ("// kernelscope", "/*\n * kernelscope"),
+        ("// call", " * call"),
+        ("#include", " */\n#include"),
+    )
+    load("a.c", C_COPY, *header)
+    assert (ks.apply("copy", GREY, variant="move") == GREY).all()
