@@ -101,6 +101,8 @@ def apply(
     if out is None:
         check_fits(f"the output of {filter_name}", math.prod(shape) * dtype.itemsize)
         out = np.empty(shape, dtype)
+        if not chosen.built_in and registry.implementation(chosen).delivery is Delivery.EITHER:
+            poison(out, FIRST_POISON)  # Reused memory may hold the answer, and hide a write.
     elif (
         not isinstance(out, np.ndarray)
         or (out.shape, out.dtype) != (shape, dtype)
@@ -112,8 +114,6 @@ def apply(
         usable = usable and not np.may_share_memory(out, array)
     target = np.asarray(out) if usable else np.empty(shape, dtype)
     given = {**definition.settled(arrays, parameters), **knobs, IS_STACK: images[0].is_stack}
-    if not chosen.built_in and registry.implementation(chosen).delivery is Delivery.EITHER:
-        poison(target, FIRST_POISON)  # Only then does any write to it show.
     bind(chosen, arrays, target, given).run()
     if not usable:
         out[...] = target

@@ -114,7 +114,8 @@ class Case:
         """The border that is not judged: the wider of the caller's and the filter's."""
         definition = registry.filter_for(self.variant)
         has_pages = self.inputs.is_stack or bool(definition.maps)
-        return Border(max(self.border, definition.border), has_pages)
+        width = max(self.border, definition.border)
+        return Border(width, has_pages, tuple(self.spatial_shape[-2:]) if width else ())
 
     @property
     def can_be_cropped(self) -> bool:

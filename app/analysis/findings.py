@@ -28,6 +28,8 @@ from kernelscope.measure.timing import (
 from kernelscope.scheduler.state import JobState
 
 NEAR_BANDWIDTH = 0.5
+BEYOND_BANDWIDTH = 10
+"""Code that seems so many times as fast as memory moves no data, as when it returns a view."""
 NEAR_PEAK = 0.3
 """Less, since the peak needs every step to be a fused multiply-add."""
 MORE_OPERATIONS, MORE_ACCESSES = 8, 6
@@ -177,6 +179,8 @@ def _more_work(evidence: Evidence) -> str:
 def _memory_bound(evidence: Evidence) -> str:
     placed = _placed(evidence)
     if placed is None or placed.of_bandwidth < max(NEAR_BANDWIDTH, placed.of_peak):
+        return ""
+    if placed.of_bandwidth > BEYOND_BANDWIDTH:
         return ""
     rate = placed.roof.bandwidth / 1e9
     return (

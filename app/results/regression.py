@@ -59,7 +59,9 @@ class Report(NamedTuple):
 
     @property
     def passed(self) -> bool:
-        return not any(map(self.fails, self.cases))
+        """A run that judged nothing has not passed."""
+        has_judged = any(each.change not in (Change.NOT_RUN, Change.GONE) for each in self.cases)
+        return has_judged and not any(map(self.fails, self.cases))
 
     def document(self) -> dict[str, Any]:
         names = "filter", "variant", "engine", "parameters", "knobs", "shape"
@@ -166,4 +168,8 @@ def compare_records(old: Record, new: Record, slower: float | None) -> Report:
     cases = [_change_of(counterpart(each, old.results), each, slower or 0) for each in new.results]
     matched = {each.old for each in cases}
     cases += [CaseChange(Change.GONE, each, None) for each in old.results if each not in matched]
-    return Report(cases, list(_warnings(old, new)), slower)
+    warnings = list(_warnings(old, new))
+    is_untimed = any(each.change is Change.NOT_TIMED for each in cases)
+    if slower is not None and is_untimed and not any(each.ratio for each in cases):
+        warnings.append("no time could be compared, so --slower checked nothing")
+    return Report(cases, warnings, slower)

@@ -47,7 +47,7 @@ def choose_variants(
         raise InputError(f"{filter_name} has no variant on that engine")
     if not baseline:
         return chosen, None
-    engine, colon, name = baseline.partition(":")
+    engine, colon, name = str(baseline).partition(":")
     if not colon:
         raise InputError(f"the baseline is ENGINE:VARIANT, such as serial:tuned, not '{baseline}'")
     named = registry.find_variant(filter_name, engine, name)

@@ -275,14 +275,17 @@ def _delivery(function: Callable[..., Any], of: Filter, declared: Sequence[Setti
     if len(arguments) <= count:
         return Delivery.RETURNS
     out = arguments[count]
+    is_positional = out.kind not in (out.KEYWORD_ONLY, out.VAR_KEYWORD)
+    if is_positional and not may_return_another(function, out.name):
+        return Delivery.FILLS
     settings = {each.keyword for each in (*of.parameters, *declared, *ALL_KNOBS)}
     if (
-        out.kind in (out.KEYWORD_ONLY, out.VAR_KEYWORD)
+        not is_positional
         or out.name in (*settings, "team", "figures")
-        or (out.name != "out" and isinstance(out.default, int | float | str))
+        or (out.name != "out" and isinstance(out.default, int | float | str | tuple | list))
     ):
         return Delivery.RETURNS
-    return Delivery.EITHER if may_return_another(function, out.name) else Delivery.FILLS
+    return Delivery.EITHER
 
 
 def _read_signature(

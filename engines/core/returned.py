@@ -59,6 +59,10 @@ def is_on_device(value: object) -> bool:
     return hasattr(value, "copy_to_host") or hasattr(value, "__cuda_array_interface__")
 
 
+_seen_to_fill: dict[int, Any] = {}
+"""By their ids, the functions that have written to `out` and also returned an array."""
+
+
 class Receiver:
     """Copies what a function returns into `out`. A binding calls it outside the timed part."""
 
@@ -77,7 +81,14 @@ class Receiver:
         if self.delivery is not Delivery.EITHER:
             return self.delivery is Delivery.RETURNS
         is_array = isinstance(returned, np.ndarray) or is_on_device(returned)
-        return is_array and returned is not self._out and self._out.tobytes() == self._before
+        if not is_array or returned is self._out:
+            return False
+        if self._out.tobytes() != self._before:
+            _seen_to_fill[id(self._function)] = self._function
+            return False
+        # A caller's `out` may already hold the answer, so that a write to it changes nothing.
+        is_blank = not self._before.strip(self._before[:1])
+        return is_blank or id(self._function) not in _seen_to_fill
 
     def receive(self, returned: Any) -> None:
         """Store a host array or one of the emulator's, if it is the output."""

@@ -131,3 +131,23 @@ def test_a_bad_width_is_refused(width):
         ks.run("copy", IMAGE, ignore_border=width)
     with pytest.raises(InputError, match="border must be a whole number"):
         ks.filter("framed", border=width)(lambda image: image)
+
+
+def test_every_channel_is_judged_where_the_channels_come_first():
+    @ks.filter("planes", border=1)
+    def planes(image):
+        return np.moveaxis(image, -1, 0).copy()
+
+    @ks.variant("planes", engine="serial")
+    def no_red(image):
+        return planes(image * np.array([0, 1, 1], image.dtype))
+
+    @ks.variant("planes", engine="serial")
+    def no_edge(image):
+        return np.pad(planes(image)[:, 1:-1, 1:-1], [(0, 0), (1, 1), (1, 1)])
+
+    image = picture((24, 40, 3))
+    assert [ks.run("planes", image, variant=e).status for e in ("no_red", "no_edge")] == [
+        "wrong",
+        "ok",
+    ]

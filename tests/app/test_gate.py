@@ -45,7 +45,7 @@ def store(*results, **fields):
         (result(), result(200, 0, 1), "slower", False),
         (result(), result(status="wrong"), "wrong", False),
         (result(), result(status="failed", median_ms=None), "failed", False),
-        (result(), result(status="skipped", median_ms=None), "not run", True),
+        (result(), result(status="skipped", median_ms=None), "not run", False),
         (result(status="wrong"), result(900, status="wrong"), "still not right", True),
         (result(status="wrong"), result(900), "now right", True),
         (result(status="skipped"), result(900), "new", True),
@@ -61,6 +61,13 @@ def store(*results, **fields):
 def test_the_rule(old, new, change, passed):
     report = report_on([old], [new])
     assert ([each.change for each in report.cases], report.passed) == ([change], passed)
+
+
+def test_a_skipped_case_fails_nothing_else_and_an_unused_limit_is_said():
+    skipped = result(variant="other", status="skipped", median_ms=None)
+    report = report_on([result(knobs={"threads": 8})], [result(900), skipped])
+    assert report.passed
+    assert report.warnings == ["no time could be compared, so --slower checked nothing"]
 
 
 def test_without_a_limit_only_a_verdict_fails():

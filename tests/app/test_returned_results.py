@@ -212,3 +212,28 @@ for name in "on_device", "on_host", "hands_back", "returns_scratch":
     (tmp_path / "mine.py").write_text(script)
     done = python(tmp_path / "mine.py", **stand_in.variables(execute=True))
     assert done.stdout.splitlines() == ["ok False True True"] * 4, done.stderr
+
+
+def test_a_callers_out_keeps_what_the_function_does_not_write():
+    def inner(image, out):
+        out[1:] = image[1:]
+
+    @serial
+    def passes_on(image, out):
+        return inner(image, out)
+
+    out = ks.apply("copy", IMAGE, variant="passes_on", out=np.full_like(IMAGE, 7))
+    assert (out[0] == 7).all()
+    assert np.array_equal(out[1:], IMAGE[1:])
+
+
+def test_the_output_may_be_named_like_a_knob_and_a_default_may_be_a_tuple():
+    @serial
+    def fills(image, grid):
+        grid[...] = image
+
+    @serial
+    def weighted(image, weights=(1, 0)):
+        return image * weights[0]
+
+    assert [ks.run("copy", IMAGE, variant=e).status for e in ("fills", "weighted")] == ["ok"] * 2
