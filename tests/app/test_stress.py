@@ -10,7 +10,8 @@ from kernelscope.engines.core.registry import registry
 from kernelscope.engines.cuda.gpu_specs import NoGpu
 from kernelscope.engines.cuda.numba_cuda_compat import INSTALLED, find_gpu
 from kernelscope.workflows.kernel_files import template
-from kernelscope.workflows.stress import SPECIAL_SHAPE, plain_inputs, special_inputs
+from kernelscope.workflows.stress import SPECIAL_SHAPE
+from kernelscope.workflows.stress_inputs import plain_inputs, special_inputs
 from support import picture, verdict_on
 
 pytestmark = pytest.mark.usefixtures("own_catalogue")
