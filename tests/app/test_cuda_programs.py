@@ -223,7 +223,7 @@ def test_a_librarys_arguments_are_checked_before_the_launch(folder):
         (lambda: library["columns<nothing>"], "nothing"),
         (lambda: library.set_constant("weight", [1]), "did you mean 'weights'"),
         (lambda: library.set_constant("weights", [1] * 4), "holds 12 bytes, but it was given 16"),
-        (lambda: ks.compile(folder / "separable.py"), "must end in .cu"),
+        (lambda: ks.compile(folder / "separable.py"), "must end in one of .cu"),
         (lambda: ks.compile(folder / "lost.cu"), "cannot read"),
     ]:
         with pytest.raises((ks.InputError, ks.KernelError), match=said):
