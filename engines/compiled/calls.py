@@ -12,7 +12,7 @@ import numpy as np
 from kernelscope.engines.compiled.declarations import definition_of
 from kernelscope.engines.compiled.expressions import constants_in, evaluate
 from kernelscope.engines.compiled.header import Call, Header
-from kernelscope.engines.compiled.parameters import C_TYPES, Parameter
+from kernelscope.engines.compiled.parameters import C_TYPES, Parameter, plain_name
 from kernelscope.engines.core.backend import IS_STACK, Values
 from kernelscope.engines.core.errors import CompileError, InputError, KernelError, unknown_name
 from kernelscope.engines.core.filter import Filter
@@ -166,7 +166,7 @@ def _matched_by_name(
 
 def _variant_names(calls: Sequence[Call]) -> list[str]:
     """The functions' own names. Calls of one function add its template arguments, or a number."""
-    plain = [each.function.partition("<")[0].rpartition(":")[2].strip() for each in calls]
+    plain = [plain_name(each.function) for each in calls]
     full = [re.sub(r"\W+", "_", each.function).strip("_") for each in calls]
     names = [
         name if plain.count(name) == 1 else longer for name, longer in zip(plain, full, strict=True)

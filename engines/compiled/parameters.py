@@ -65,6 +65,11 @@ def typedefs_in(code: str) -> dict[str, str]:
     return {name: each.pop() for name, each in meanings.items() if len(each) == 1}
 
 
+def plain_name(called: str) -> str:
+    """`blur` for `mine::blur<float>`."""
+    return called.partition("<")[0].rpartition("::")[2].strip()
+
+
 def template_arguments(names: tuple[str, ...], instantiation: str) -> dict[str, str]:
     """What each of a template's parameters is in a name such as `blur<float, 3>`."""
     listed = split_commas(instantiation.partition("<")[2].rpartition(">")[0], ALL_BRACKETS)

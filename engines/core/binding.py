@@ -1,7 +1,8 @@
 """A variant joined to its arrays and values, ready to run on its engine."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -29,6 +30,18 @@ class TimingSample(NamedTuple):
     transfers: Transfers | None = None
     includes_host: bool = False
     """On a GPU: the host's work between launches could not be kept out of `wall`."""
+
+
+def time_calls(
+    loops: int, function: Callable[..., Any], /, *arguments: object, **keywords: object
+) -> tuple[TimingSample, Any]:
+    """The mean time of `loops` calls in a row on the CPU, and what the last one returned."""
+    cpu_start, start = time.process_time(), time.perf_counter()
+    for _ in range(loops - 1):
+        function(*arguments, **keywords)
+    returned = function(*arguments, **keywords)
+    wall, cpu = time.perf_counter() - start, time.process_time() - cpu_start
+    return TimingSample(wall / loops, cpu / loops), returned
 
 
 class Binding(Protocol):

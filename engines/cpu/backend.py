@@ -1,12 +1,11 @@
 """The backend for Python functions on the CPU, compiled by numba or not."""
 
 import functools
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 from kernelscope.engines.core.backend import Values
-from kernelscope.engines.core.binding import TimingSample
+from kernelscope.engines.core.binding import TimingSample, time_calls
 from kernelscope.engines.core.image import Array
 from kernelscope.engines.core.returned import Delivery, Receiver
 from kernelscope.engines.core.variant import Implementation
@@ -49,16 +48,11 @@ class CpuBinding:
         self._receiver.receive(returned)
 
     def time(self, loops: int) -> TimingSample:
-        function, arrays, keywords = self._function, self._arrays, self._keywords
         self._receiver.prepare()
         with nullcontext() if self._built_in else self._limit_users_threads():
-            cpu_start, start = time.process_time(), time.perf_counter()
-            for _ in range(loops - 1):
-                function(*arrays, **keywords)
-            returned = function(*arrays, **keywords)
-            wall, cpu = time.perf_counter() - start, time.process_time() - cpu_start
+            sample, returned = time_calls(loops, self._function, *self._arrays, **self._keywords)
         self._receiver.receive(returned)
-        return TimingSample(wall / loops, cpu / loops)
+        return sample
 
 
 bind = CpuBinding

@@ -2,14 +2,14 @@
 
 import functools
 import re
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from kernelscope.engines.compiled.calls import Configuration, FileCall, calls_of, errors_named_after
 from kernelscope.engines.compiled.header import Header, read_header
+from kernelscope.engines.compiled.parameters import plain_name
 from kernelscope.engines.core.backend import Analysis, BackendSpec, Values
-from kernelscope.engines.core.binding import TimingSample
+from kernelscope.engines.core.binding import TimingSample, time_calls
 from kernelscope.engines.core.code import Code, CpuKernel
 from kernelscope.engines.core.errors import InputError, KernelError
 from kernelscope.engines.core.image import Array
@@ -118,11 +118,7 @@ class NativeBinding:
     def time(self, loops: int) -> TimingSample:
         function = self._function
         with libraries_on(self._threads, function), function.prepared(self._arguments) as call:
-            cpu_start, start = time.process_time(), time.perf_counter()
-            for _ in range(loops):
-                call()
-            wall, cpu = time.perf_counter() - start, time.process_time() - cpu_start
-        return TimingSample(wall / loops, cpu / loops)
+            return time_calls(loops, call)[0]
 
 
 bind = NativeBinding
@@ -132,7 +128,7 @@ def compiled_code(
     code: Implementation, arrays: Sequence[Array], values: Values, gpu: GpuSpec
 ) -> Code:
     call = code.function
-    name = call.call.function.partition("<")[0].rpartition("::")[2].strip()
+    name = plain_name(call.call.function)
     lines = listing.reached(_function_for(call, arrays, values).assembly, name)
     text = call.file.text
     splits_by_hand = "omp_get_thread_num" in text.lower() and _OWN_COUNT.search(text)

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from kernelscope.engines.compiled.calls import Signature
 from kernelscope.engines.compiled.declarations import DIRECTIVE, blank, declarations
+from kernelscope.engines.compiled.parameters import plain_name
 from kernelscope.engines.core.errors import CompileError, InputError, unknown_name
 from kernelscope.engines.core.variant import KernelFile
 from kernelscope.engines.native import c_source
@@ -128,7 +129,7 @@ class CProgram:
         self._attempted(lambda: self._built(_USING_OPENMP), "kernelscope_start")
 
     def function(self, name: str) -> Function:
-        plain, file = name.partition("<")[0].rpartition("::")[2].strip(), self._file.name
+        plain, file = plain_name(name), self._file.name
         found = [each for each in self._definitions if each.name == plain]
         if not found:
             self.check()  # A syntax error can hide a function.

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
+from kernelscope.engines.compiled.parameters import plain_name
 from kernelscope.engines.core.errors import InputError, unknown_name
 from kernelscope.engines.cuda.c.builds import Builds
 from kernelscope.engines.cuda.c.kernel import CKernel
@@ -19,7 +20,7 @@ class Library:
 
     def _kernel(self, name: str) -> CKernel:
         plain, file = (
-            name.partition("<")[0].rpartition("::")[2].strip(),
+            plain_name(name),
             Path(self._builds.code.path).name,
         )
         sources, compiled = (
